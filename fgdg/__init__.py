@@ -1,0 +1,1 @@
+"""Fine-grained domain generalization with PyTorch Lightning."""
