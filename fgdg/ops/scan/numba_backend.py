@@ -1,0 +1,96 @@
+"""The scan on the fused numba kernels: CPU, float32."""
+
+from functools import lru_cache
+from math import ceil
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn.functional import pad
+
+from fgdg.ops.scan import numba_kernels as kernels
+from fgdg.ops.scan.inputs import ScanInputs
+from fgdg.ops.scan.simd import LANES
+from fgdg.ops.scan.threads import run_tasks
+
+__all__ = ["scan"]
+
+
+def scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
+    """See `selective_scan`."""
+    visits = orders.numpy()
+    if visits.size and not 0 <= visits.min() <= visits.max() < visits.shape[1]:
+        raise ValueError(f"the scan's orders must hold positions from 0 to {visits.shape[1] - 1}")
+    channels = inputs.u.shape[-1]
+    if spare := -channels % LANES:
+        u, dt_bias, D = (pad(tensor, (0, spare)) for tensor in (inputs.u, inputs.dt_bias, inputs.D))
+        dt_weight, A = (pad(tensor, (0, 0, 0, spare)) for tensor in (inputs.dt_weight, inputs.A))
+        return _Scan.apply(orders, u, inputs.dt, dt_weight, dt_bias, A, inputs.B, inputs.C, D)[..., :channels]
+    return _Scan.apply(orders, *inputs)
+
+
+class _Scan(torch.autograd.Function):
+    """Keeps only the operands and one state per chunk; Δ and the other states are computed again going back."""
+
+    @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu")
+    def forward(ctx: Any, orders: Tensor, *operands: Tensor) -> Tensor:
+        x = ScanInputs(*operands)
+        (batch, length, _), (k, channels, n) = x.u.shape, x.A.shape
+        starts = x.u.new_empty(batch, k, ceil(length / kernels.CHUNK), n, channels)
+        y = x.u.new_zeros(x.u.shape)
+        arrays = _arrays(orders, x.u, _expand_dt(x), x.dt_bias, x.A.mT, x.B, x.C, x.D, starts, y)
+        run_tasks(kernels.forward, _tasks(batch, channels), *arrays)
+        ctx.save_for_backward(orders, starts, *operands)
+        return y
+
+    @staticmethod
+    @once_differentiable
+    @torch.amp.custom_bwd(device_type="cpu")
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:
+        orders, starts, *operands = ctx.saved_tensors
+        x = ScanInputs(*operands)
+        (batch, length, _), (k, channels, n) = x.u.shape, x.A.shape
+        dt = _expand_dt(x)
+        grad_u, grad_A = x.u.new_zeros(x.u.shape), x.u.new_zeros(batch, k, n, channels)
+        grad_bias, grad_D = x.u.new_zeros(2, batch, k, channels)
+        grad_B, grad_C = x.u.new_zeros(2, ceil(channels / kernels.BLOCK), batch, length, k, n)
+        arrays = _arrays(orders, x.u, dt, x.dt_bias, x.A.mT, x.B, x.C, x.D, starts, grad_y)
+        grads = _arrays(grad_u, grad_bias, grad_A, grad_B, grad_C, grad_D)
+        run_tasks(kernels.backward, _tasks(batch, channels), *arrays, *grads)
+        grad_expanded = dt.flatten(1, 2)
+        return None, *ScanInputs(
+            u=grad_u,
+            dt=torch.bmm(grad_expanded, x.dt_weight).transpose(0, 1).unflatten(0, (batch, length)),
+            dt_weight=torch.bmm(_by_order(x.dt).mT, grad_expanded).mT,
+            dt_bias=grad_bias.sum(0),
+            A=grad_A.sum(0).mT,
+            B=grad_B.sum(0),
+            C=grad_C.sum(0),
+            D=grad_D.sum(0),
+        )
+
+
+def _by_order(dt: Tensor) -> Tensor:
+    """(batch, L, K, R) → (K, batch·L, R)."""
+    return dt.flatten(0, 1).transpose(0, 1)
+
+
+def _expand_dt(x: ScanInputs) -> Tensor:
+    """Δ before its bias and softplus, (K, batch, L, E)."""
+    return torch.bmm(_by_order(x.dt), x.dt_weight.mT).unflatten(1, x.u.shape[:2])
+
+
+def _arrays(*tensors: Tensor) -> list[np.ndarray]:
+    """Views of the tensors that are contiguous, which outputs must be, and copies of the rest."""
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+@lru_cache(maxsize=64)
+def _tasks(batch: int, channels: int) -> np.ndarray:
+    """Rows of sample, block, first channel and channels, with blocks as equal as whole vectors allow."""
+    blocks = np.array_split(np.arange(0, channels, LANES), ceil(channels / kernels.BLOCK))
+    rows = [(b, index, block[0], len(block) * LANES) for b in range(batch) for index, block in enumerate(blocks)]
+    return np.array(rows, np.int64).reshape(-1, 4)
