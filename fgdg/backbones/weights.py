@@ -1,0 +1,101 @@
+"""Weight files: downloading them to a cache, and reading them without running their pickles."""
+
+import warnings
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from fgdg.errors import FgdgError
+
+__all__ = ["downloaded", "read_state_dict"]
+
+# Training scripts pickle their settings beside the weights. Read as plain dictionaries, these import and run nothing.
+_SETTINGS_CLASSES = ("yacs.config.CfgNode", "argparse.Namespace")
+# Where training scripts put the weights. Published accuracies are those of the moving average, so it comes first.
+_CONTAINER_KEYS = ("model_ema", "state_dict_ema", "model", "state_dict")
+_REMEDY = "give a .pth or .safetensors file of weights, as in --model.pretrained FILE"
+
+
+def read_state_dict(file: str | Path) -> dict[str, Tensor]:
+    """Read the weights in a safetensors file, a saved state dict or a training checkpoint onto the CPU.
+
+    Raises:
+        FgdgError: The file is missing, damaged, or holds something else.
+    """
+    path = Path(file).expanduser()
+    try:
+        with path.open("rb") as stream:
+            head = stream.read(256)
+    except FileNotFoundError:
+        raise FgdgError(f"no weight file at {path}", _REMEDY) from None
+    except OSError as error:
+        raise FgdgError(f"cannot open the weight file {path}: {error.strerror}", _REMEDY) from error
+    try:
+        # The content decides, not the suffix: a safetensors file is eight bytes of length and then JSON.
+        content = load_file(path) if head[8:9] == b"{" else _unpickle(path)
+    except Exception as error:  # Arbitrary bytes make an unpickler raise nearly anything.
+        raise FgdgError(f"{path} {_diagnose(head, error)}", _REMEDY) from error
+
+    if isinstance(content, dict):
+        content = next((content[key] for key in _CONTAINER_KEYS if isinstance(content.get(key), dict)), content)
+    if not (isinstance(content, dict) and content and all(_is_weight(*item) for item in content.items())):
+        raise FgdgError(f"{path} holds no state dict", _REMEDY)
+    # DistributedDataParallel puts this before every key.
+    prefix = "module." if all(key.startswith("module.") for key in content) else ""
+    return {key.removeprefix(prefix): value for key, value in content.items()}
+
+
+@contextmanager
+def downloaded(url: str) -> Iterator[Path]:
+    """Give the cached copy of `url`, fetching it first if need be. The environment variable FGDG_CACHE moves the cache.
+
+    With no published checksums, loading a file is its only check: if the `with` block raises FgdgError, the file is
+    taken out of the cache.
+    """
+    import pooch
+
+    name = url.rpartition("/")[2]
+    cache = pooch.create(pooch.os_cache("fgdg"), base_url="", env="FGDG_CACHE", registry={name: None}, urls={name: url})
+    remedy = "try again, or fetch it another way and pass --model.pretrained FILE"
+    try:
+        path = Path(cache.fetch(name, progressbar=True))
+    except OSError as error:  # The base of the errors of requests, too.
+        if (response := getattr(error, "response", None)) is not None:
+            reason = f"HTTP {response.status_code}"
+        else:
+            reason = type(error).__name__
+            if not hasattr(error, "response"):
+                remedy = f"set FGDG_CACHE to a writable folder with room (it is {cache.abspath}), or {remedy}"
+        raise FgdgError(f"could not download {url} ({reason})", remedy) from error
+    try:
+        yield path
+    except FgdgError as error:
+        path.unlink(missing_ok=True)
+        cause = str(error).splitlines()[0].replace(str(path), "it")
+        raise FgdgError(f"discarded the download of {url}: {cause}", remedy) from error
+
+
+def _unpickle(path: Path) -> object:
+    stand_ins = [(OrderedDict, name) for name in _SETTINGS_CLASSES]
+    with torch.serialization.safe_globals([*stand_ins]), warnings.catch_warnings(), path.open("rb") as stream:
+        warnings.filterwarnings("ignore", "Detected pickle protocol")
+        return torch.load(stream, map_location="cpu", weights_only=True)
+
+
+def _is_weight(key: object, value: object) -> bool:
+    return isinstance(key, str) and isinstance(value, Tensor)
+
+
+def _diagnose(head: bytes, error: Exception) -> str:
+    if head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+        return "is a web page, not a weight file"
+    if head.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not a weight file"
+    if "GLOBAL" in str(error):
+        return "holds pickled Python objects, which are not safe to load"
+    return "is not a weight file, or is cut short"
