@@ -1,4 +1,4 @@
-"""A vector of 16 floats for numba, with arithmetic, exp and softplus.
+"""A vector of 32 floats for numba, with arithmetic, exp and softplus.
 
 Numba calls the C library's exp and log1p one number at a time, and its vectoriser does badly on loops as short as a
 row of channels. LLVM maps an explicit vector onto whatever registers the processor has. No operation here assumes
@@ -19,7 +19,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 __all__ = ["LANES", "add_to", "exp", "load", "softplus", "splat", "store", "total"]
 
-LANES = 16
+LANES = 32
+"""Two or more registers' worth: the series below are long chains, and the processor overlaps independent ones."""
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -158,7 +159,8 @@ def exp(x: Any) -> Any:
     """e^x for x < 88, as 2^i e^r with |r| ≤ ln(2)/2 and Taylor's series for e^r."""
     rounded = x * _LOG2_E + _ROUNDER
     r = x - (rounded - _ROUNDER) * _LN_2
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    q = r * r
+    series = 1 + (r + q * ((1 / 2 + r * (1 / 6)) + q * ((1 / 24 + r * (1 / 120)) + q * (1 / 720))))
     # Cutting off early keeps later products away from denormal numbers, which are very slow.
     return _if_less(x, -40, 0, series * _power_of_two(rounded))
 
@@ -170,5 +172,5 @@ def softplus(x: Any) -> tuple[Any, Any]:
     # log(1 + t) = 2 atanh(s), whose series converges quickly since s ≤ 1/3.
     s = t / (2 + t)
     q = s * s
-    log1p = s * (2 + q * (2 / 3 + q * (2 / 5 + q * (2 / 7 + q * (2 / 9 + q * (2 / 11 + q * (2 / 13)))))))
+    log1p = s * ((2 + q * (2 / 3)) + q * q * ((2 / 5 + q * (2 / 7)) + q * q * (2 / 9 + q * (2 / 11))))
     return _if_less(x, 0, 0, x) + log1p, _if_less(x, 0, t, 1) / (1 + t)

@@ -1,0 +1,1 @@
+"""Loss terms, free of Lightning."""

@@ -1,0 +1,72 @@
+"""The style of a feature map, and how HSSH changes it (Eq. 1-3).
+
+An image's style is a cloud of points in the (μ, σ) plane, one point a channel. All of it is detached and float32.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+__all__ = ["Style", "onto_line", "restyle", "rotate", "slope", "style_of", "widen"]
+
+_EPS = 1e-6
+_SIGMA_FLOOR = 0.1
+
+
+class Style(NamedTuple):
+    """Per-channel mean and deviation, each (B, C)."""
+
+    mu: Tensor
+    sigma: Tensor
+
+
+def style_of(maps: Tensor) -> Style:
+    """Eq. 1 for maps (B, C, H, W)."""
+    maps = maps.detach().float()
+    mu = maps.mean((2, 3), keepdim=True)
+    # Two passes, because `var_mean` is several times slower on the CPU.
+    variance = (maps - mu).square_().mean((2, 3))
+    return Style(mu.flatten(1), (variance + _EPS).sqrt())
+
+
+def slope(style: Style, pooled: bool = False) -> Tensor:
+    """Least-squares slope of σ over μ (Eq. 2): one an image (B), or `pooled` over the batch as printed ()."""
+    mu, sigma = _centred(Style(style.mu.flatten(), style.sigma.flatten()) if pooled else style)
+    return (mu * sigma).mean(-1) / mu.square().mean(-1).clamp_min(_EPS**2)
+
+
+def widen(slopes: Tensor) -> tuple[Tensor, Tensor]:
+    """The range of `slopes`, extended by its own width at both ends."""
+    low, high = slopes.min(), slopes.max()
+    return 2 * low - high, 2 * high - low
+
+
+def rotate(style: Style, slopes: Tensor) -> Style:
+    """Turn each image's cloud about its centroid, from its own slope to `slopes` (B)."""
+    angle = (slopes.atan() - slope(style).atan())[:, None]
+    mu, sigma = _centred(style)
+    cos, sin = angle.cos() - 1, angle.sin()
+    return Style(style.mu + cos * mu - sin * sigma, _floored(style.sigma + sin * mu + cos * sigma, style))
+
+
+def onto_line(style: Style, slopes: Tensor) -> Style:
+    """Keep each μ, and put σ on the line of slope `slopes` (B) through the cloud's centroid."""
+    sigma = style.sigma.mean(-1, keepdim=True) + slopes[:, None] * _centred(style).mu
+    return Style(style.mu, _floored(sigma, style))
+
+
+def restyle(maps: Tensor, old: Style, new: Style) -> Tensor:
+    """Eq. 3: give maps (B, C, H, W) whose style is `old` the style `new`."""
+    scale = new.sigma / old.sigma
+    shift = new.mu - scale * old.mu
+    return torch.addcmul(shift[..., None, None], maps, scale[..., None, None]).to(maps.dtype)
+
+
+def _centred(style: Style) -> Style:
+    return Style(*(values - values.mean(-1, keepdim=True) for values in style))
+
+
+def _floored(sigma: Tensor, old: Style) -> Tensor:
+    """A σ at or below 0 would erase a channel or turn it upside down."""
+    return torch.maximum(sigma, _SIGMA_FLOOR * old.sigma)
