@@ -38,10 +38,10 @@ class _Scan(torch.autograd.Function):
     @torch.amp.custom_fwd(device_type="cpu")
     def forward(ctx: Any, orders: Tensor, *operands: Tensor) -> Tensor:
         x = ScanInputs(*operands)
-        (batch, length, _), (k, channels, n) = x.u.shape, x.A.shape
-        starts = x.u.new_empty(batch, k, ceil(length / kernels.CHUNK), n, channels)
+        (batch, length, channels), A = x.u.shape, _by_vector(x.A)
+        starts = x.u.new_empty(batch, len(A), ceil(length / kernels.CHUNK), *A.shape[1:])
         y = x.u.new_zeros(x.u.shape)
-        arrays = _arrays(orders, x.u, _expand_dt(x), x.dt_bias, x.A.mT, x.B, x.C, x.D, starts, y)
+        arrays = _arrays(orders, x.u, _expand_dt(x), x.dt_bias, A, x.B, x.C, x.D, starts, y)
         run_tasks(kernels.forward, _tasks(batch, channels), *arrays)
         ctx.save_for_backward(orders, starts, *operands)
         return y
@@ -53,24 +53,29 @@ class _Scan(torch.autograd.Function):
         orders, starts, *operands = ctx.saved_tensors
         x = ScanInputs(*operands)
         (batch, length, _), (k, channels, n) = x.u.shape, x.A.shape
-        dt = _expand_dt(x)
-        grad_u, grad_A = x.u.new_zeros(x.u.shape), x.u.new_zeros(batch, k, n, channels)
+        dt, A, tasks = _expand_dt(x), _by_vector(x.A), _tasks(batch, channels)
+        grad_u, grad_A = x.u.new_zeros(x.u.shape), x.u.new_zeros(batch, *A.shape)
         grad_bias, grad_D = x.u.new_zeros(2, batch, k, channels)
-        grad_B, grad_C = x.u.new_zeros(2, ceil(channels / kernels.BLOCK), batch, length, k, n)
-        arrays = _arrays(orders, x.u, dt, x.dt_bias, x.A.mT, x.B, x.C, x.D, starts, grad_y)
+        grad_B, grad_C = x.u.new_zeros(2, ceil(channels / LANES / kernels.BLOCK), batch, length, k, n)
+        arrays = _arrays(orders, x.u, dt, x.dt_bias, A, x.B, x.C, x.D, starts, grad_y)
         grads = _arrays(grad_u, grad_bias, grad_A, grad_B, grad_C, grad_D)
-        run_tasks(kernels.backward, _tasks(batch, channels), *arrays, *grads)
+        run_tasks(kernels.backward, tasks, *arrays, *grads)
         grad_expanded = dt.flatten(1, 2)
         return None, *ScanInputs(
             u=grad_u,
             dt=torch.bmm(grad_expanded, x.dt_weight).transpose(0, 1).unflatten(0, (batch, length)),
             dt_weight=torch.bmm(_by_order(x.dt).mT, grad_expanded).mT,
             dt_bias=grad_bias.sum(0),
-            A=grad_A.sum(0).mT,
+            A=grad_A.sum(0).mT.flatten(1, 2),
             B=grad_B.sum(0),
             C=grad_C.sum(0),
             D=grad_D.sum(0),
         )
+
+
+def _by_vector(A: Tensor) -> Tensor:
+    """(K, E, N) → (K, E / LANES, N, LANES)."""
+    return A.unflatten(1, (-1, LANES)).mT
 
 
 def _by_order(dt: Tensor) -> Tensor:
@@ -80,7 +85,7 @@ def _by_order(dt: Tensor) -> Tensor:
 
 def _expand_dt(x: ScanInputs) -> Tensor:
     """Δ before its bias and softplus, (K, batch, L, E)."""
-    return torch.bmm(_by_order(x.dt), x.dt_weight.mT).unflatten(1, x.u.shape[:2])
+    return torch.bmm(_by_order(x.dt), x.dt_weight.mT.contiguous()).unflatten(1, x.u.shape[:2])
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
@@ -90,7 +95,7 @@ def _arrays(*tensors: Tensor) -> list[np.ndarray]:
 
 @lru_cache(maxsize=64)
 def _tasks(batch: int, channels: int) -> np.ndarray:
-    """Rows of sample, block, first channel and channels, with blocks as equal as whole vectors allow."""
-    blocks = np.array_split(np.arange(0, channels, LANES), ceil(channels / kernels.BLOCK))
-    rows = [(b, index, block[0], len(block) * LANES) for b in range(batch) for index, block in enumerate(blocks)]
+    """Rows of sample, block, first vector and vectors, with blocks as equal as can be."""
+    blocks = np.array_split(np.arange(channels // LANES), ceil(channels / LANES / kernels.BLOCK))
+    rows = [(b, index, block[0], len(block)) for b in range(batch) for index, block in enumerate(blocks)]
     return np.array(rows, np.int64).reshape(-1, 4)

@@ -3,32 +3,34 @@
 A task is one sample's block of channels, through all K orders. No two tasks write to the same place, and the blocks
 depend on the shapes alone, so results are the same bit for bit on any number of threads.
 
-Arrays are C-contiguous, with E a multiple of LANES:
+Arrays are C-contiguous, and their E channels are V vectors of LANES. The N states of a vector lie side by side, so
+that the innermost loops read consecutive memory:
 
     u, y          (batch, L, E)
     dt            (K, batch, L, E), Δ before its bias and softplus
     dt_bias, D    (K, E)
-    A             (K, N, E)
+    A             (K, V, N, LANES)
     B, C          (batch, L, K, N)
     orders        (K, L)
-    starts        (batch, K, ceil(L / CHUNK), N, E), the state before each chunk of steps
-    tasks         (tasks, 4): sample, block, first channel, channels
+    starts        (batch, K, ceil(L / CHUNK), V, N, LANES), the state before each chunk of steps
+    tasks         (tasks, 4): sample, block, first vector, vectors
 """
 
 from collections.abc import Callable
 
-import numpy as np
 from numba import njit
 from numpy import ndarray
 
-from fgdg.ops.scan.simd import LANES, add_to, exp, load, softplus, splat, store, total
+from fgdg.ops.scan.simd import LANES, add_to, exp, load, prefetch, scratch, softplus, splat, store, totals
 
 __all__ = ["BLOCK", "CHUNK", "backward", "forward"]
 
-BLOCK = 128
-"""The most channels in a task."""
+BLOCK = 4
+"""The most vectors in a task."""
 CHUNK = 32
 """Steps between two saved states."""
+_AHEAD = 8
+"""Steps between asking for a position's memory and using it."""
 
 
 def _kernel(function: Callable[..., None]) -> Callable[..., None]:
@@ -53,26 +55,29 @@ def forward(
     y: ndarray,
 ) -> None:
     """Add the scans to `y`, and fill `starts`."""
-    K, N, _ = A.shape
-    h = np.empty((N, BLOCK), np.float32)
+    (K, L), N = orders.shape, A.shape[2]
+    h = scratch((BLOCK, N, LANES))
     for task in range(len(tasks)):
-        b, first, width = tasks[task, 0], tasks[task, 2], tasks[task, 3]
+        b, first, count = tasks[task, 0], tasks[task, 2], tasks[task, 3]
         for k in range(K):
             h.fill(0)
-            for s in range(orders.shape[1]):
-                p = orders[k, s]
+            for s in range(L):
+                p, soon = orders[k, s], orders[k, min(s + _AHEAD, L - 1)]
                 if s % CHUNK == 0:
-                    for n in range(N):
-                        for i in range(0, width, LANES):
-                            store(starts, (b, k, s // CHUNK, n, first + i), load(h, (n, i)))
-                for i in range(0, width, LANES):
-                    e = first + i
+                    for i in range(count):
+                        for n in range(N):
+                            store(starts, (b, k, s // CHUNK, first + i, n, 0), load(h, (i, n, 0)))
+                for i in range(count):
+                    v, e = first + i, (first + i) * LANES
+                    prefetch(dt, (k, b, soon, e))
+                    prefetch(u, (b, soon, e))
+                    prefetch(y, (b, soon, e))
                     x = load(u, (b, p, e))
                     delta, _ = softplus(load(dt, (k, b, p, e)) + load(dt_bias, (k, e)))
                     out = load(D, (k, e)) * x
                     for n in range(N):
-                        state = exp(delta * load(A, (k, n, e))) * load(h, (n, i)) + delta * x * B[b, p, k, n]
-                        store(h, (n, i), state)
+                        state = exp(delta, load(A, (k, v, n, 0))) * load(h, (i, n, 0)) + delta * x * B[b, p, k, n]
+                        store(h, (i, n, 0), state)
                         out += state * C[b, p, k, n]
                     add_to(y, (b, p, e), out)
 
@@ -102,63 +107,65 @@ def backward(
     Sums across tasks are left to the caller: `grad_bias`, `grad_A` and `grad_D` have a leading axis of samples, and
     `grad_B` and `grad_C` one of blocks.
     """
-    K, N, _ = A.shape
-    L = orders.shape[1]
-    deltas = np.empty((CHUNK, BLOCK), np.float32)
-    slopes = np.empty((CHUNK, BLOCK), np.float32)
-    decays = np.empty((CHUNK, N, BLOCK), np.float32)
-    h = np.empty((CHUNK + 1, N, BLOCK), np.float32)
-    from_later = np.empty((N, BLOCK), np.float32)  # The gradient that reaches a state through the next one.
-    lanes_B = np.zeros((N, LANES), np.float32)
-    lanes_C = np.zeros((N, LANES), np.float32)
+    K, N = len(orders), A.shape[2]
+    # One vector's values at each step of a chunk: together they fit in the first-level cache.
+    work = scratch((8, CHUNK + 1, LANES))  # The spare row keeps the eight out of each other's cache sets.
+    deltas, slopes, drives, decays = work[0], work[1], work[2], work[3]
+    befores, g_ys, g_deltas, g_drives = work[4], work[5], work[6], work[7]
+    from_later = scratch((BLOCK, N, LANES))  # The gradient that reaches a state through the next chunk.
     for task in range(len(tasks)):
-        b, block, first, width = tasks[task, 0], tasks[task, 1], tasks[task, 2], tasks[task, 3]
+        b, block, first, count = tasks[task, 0], tasks[task, 1], tasks[task, 2], tasks[task, 3]
         for k in range(K):
             from_later.fill(0)
             for chunk in range(starts.shape[2] - 1, -1, -1):
-                steps = min(CHUNK, L - chunk * CHUNK)
-
-                # Run the chunk forwards again from its saved state.
-                for n in range(N):
-                    for i in range(0, width, LANES):
-                        store(h, (0, n, i), load(starts, (b, k, chunk, n, first + i)))
-                for s in range(steps):
-                    p = orders[k, chunk * CHUNK + s]
-                    for i in range(0, width, LANES):
-                        e = first + i
+                visits = orders[k, chunk * CHUNK : (chunk + 1) * CHUNK]
+                steps = len(visits)
+                for i in range(count):
+                    v, e = first + i, (first + i) * LANES
+                    for s in range(steps):
+                        p, soon = visits[s], orders[k, max((chunk - 1) * CHUNK + s, 0)]
+                        prefetch(dt, (k, b, soon, e))
+                        prefetch(u, (b, soon, e))
+                        prefetch(grad_y, (b, soon, e))
+                        prefetch(grad_u, (b, soon, e))
                         delta, slope = softplus(load(dt, (k, b, p, e)) + load(dt_bias, (k, e)))
-                        store(deltas, (s, i), delta)
-                        store(slopes, (s, i), slope)
-                        drive = delta * load(u, (b, p, e))
-                        for n in range(N):
-                            decay = exp(delta * load(A, (k, n, e)))
-                            store(decays, (s, n, i), decay)
-                            store(h, (s + 1, n, i), decay * load(h, (s, n, i)) + drive * B[b, p, k, n])
+                        store(deltas, (s, 0), delta)
+                        store(slopes, (s, 0), slope)
+                        store(drives, (s, 0), delta * load(u, (b, p, e)))
+                        store(g_ys, (s, 0), load(grad_y, (b, p, e)))
+                        store(g_deltas, (s, 0), splat(0))
+                        store(g_drives, (s, 0), splat(0))
 
-                # Then carry the gradient back through it.
-                for s in range(steps - 1, -1, -1):
-                    p = orders[k, chunk * CHUNK + s]
-                    for i in range(0, width, LANES):
-                        e = first + i
-                        x, delta, g_y = load(u, (b, p, e)), load(deltas, (s, i)), load(grad_y, (b, p, e))
-                        g_drive, g_delta = splat(0), splat(0)
-                        for n in range(N):
-                            g_state = g_y * C[b, p, k, n] + load(from_later, (n, i))
-                            g_before = g_state * load(decays, (s, n, i))
-                            g_exponent = g_before * load(h, (s, n, i))
-                            g_drive += g_state * B[b, p, k, n]
-                            g_delta += g_exponent * load(A, (k, n, e))
-                            store(from_later, (n, i), g_before)
-                            add_to(grad_A, (b, k, n, e), g_exponent * delta)
-                            add_to(lanes_B, (n, 0), g_state * (delta * x))
-                            add_to(lanes_C, (n, 0), g_y * load(h, (s + 1, n, i)))
-                        g_dt = (g_delta + g_drive * x) * load(slopes, (s, i))
-                        store(dt, (k, b, p, e), g_dt)
-                        add_to(grad_bias, (b, k, e), g_dt)
-                        add_to(grad_D, (b, k, e), g_y * x)
-                        add_to(grad_u, (b, p, e), g_drive * delta + g_y * load(D, (k, e)))
                     for n in range(N):
-                        grad_B[block, b, p, k, n] = total(load(lanes_B, (n, 0)))
-                        grad_C[block, b, p, k, n] = total(load(lanes_C, (n, 0)))
-                        store(lanes_B, (n, 0), splat(0))
-                        store(lanes_C, (n, 0), splat(0))
+                        # Run the chunk forwards again from its saved state, then carry the gradient back through it.
+                        rate, state = load(A, (k, v, n, 0)), load(starts, (b, k, chunk, v, n, 0))
+                        for s in range(steps):
+                            decay = exp(rate, load(deltas, (s, 0)))
+                            store(decays, (s, 0), decay)
+                            store(befores, (s, 0), state)
+                            state = decay * state + load(drives, (s, 0)) * B[b, visits[s], k, n]
+                        g_state, g_rate = load(from_later, (i, n, 0)), splat(0)
+                        for s in range(steps - 1, -1, -1):
+                            p, g_y = visits[s], load(g_ys, (s, 0))
+                            g_state += g_y * C[b, p, k, n]
+                            g_B, g_C = totals(g_state * load(drives, (s, 0)), g_y * state)
+                            grad_B[block, b, p, k, n] += g_B
+                            grad_C[block, b, p, k, n] += g_C
+                            add_to(g_drives, (s, 0), g_state * B[b, p, k, n])
+                            state, g_state = load(befores, (s, 0)), g_state * load(decays, (s, 0))
+                            add_to(g_deltas, (s, 0), g_state * state * rate)
+                            g_rate += g_state * state * load(deltas, (s, 0))
+                        store(from_later, (i, n, 0), g_state)
+                        add_to(grad_A, (b, k, v, n, 0), g_rate)
+
+                    g_bias, g_skip = splat(0), splat(0)
+                    for s in range(steps):
+                        p = visits[s]
+                        x, g_y, g_drive = load(u, (b, p, e)), load(g_ys, (s, 0)), load(g_drives, (s, 0))
+                        g_dt = (load(g_deltas, (s, 0)) + g_drive * x) * load(slopes, (s, 0))
+                        store(dt, (k, b, p, e), g_dt)
+                        add_to(grad_u, (b, p, e), g_drive * load(deltas, (s, 0)) + g_y * load(D, (k, e)))
+                        g_bias += g_dt
+                        g_skip += g_y * x
+                    add_to(grad_bias, (b, k, e), g_bias)
+                    add_to(grad_D, (b, k, e), g_skip)

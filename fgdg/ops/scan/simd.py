@@ -12,21 +12,22 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-__all__ = ["LANES", "add_to", "exp", "load", "softplus", "splat", "store", "total"]
+__all__ = ["LANES", "add_to", "exp", "load", "prefetch", "scratch", "softplus", "splat", "store", "totals"]
 
 LANES = 32
 """Two or more registers' worth: the series below are long chains, and the processor overlaps independent ones."""
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
-_LOG2_E, _LN_2 = 1 / math.log(2), math.log(2)
-# Adding this to a small float32 rounds it to an integer, and leaves that integer in the lowest bits.
-_ROUNDER = 1.5 * 2**23
+_LOG2_E = 1 / math.log(2)
+# Adding this to a small float32 rounds it to an integer, and leaves that, with an exponent's bias, in the lowest bits.
+_ROUNDER = 1.5 * 2**23 + 127
 
 
 class _Vector(types.Type):
@@ -38,16 +39,13 @@ _vector = _Vector()
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(_INTEGERS, lanes))
-
-
 def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """A call's arguments as vectors: a scalar is rounded to float32 and copied to every lane."""
 
     def broadcast(value: Any, kind: Any) -> Any:
         scalar = context.cast(builder, value, kind, types.float32)
-        return _shuffle(builder, builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0)), [0] * LANES)
+        first = builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, _INTEGERS([0] * LANES))
 
     pairs = zip(values, signature.args, strict=True)
     return [value if kind == _vector else broadcast(value, kind) for value, kind in pairs]
@@ -114,22 +112,58 @@ def add_to(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to fetch what `load` would read. The processor cannot foresee a scan's order by itself."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        int32 = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        for line in range(0, 4 * LANES, 64):
+            # For reading, into the second-level cache, as data.
+            builder.call(function, [builder.gep(address, [int32(line)]), int32(0), int32(2), int32(1)])
+
+    return types.void(array, index), lower
+
+
+@intrinsic
 def splat(typing: Any, scalar: Any) -> Any:
     """Copy a scalar to every lane."""
     return _vector(scalar), lambda *call: _vectors(*call)[0]
 
 
 @intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """Sum the lanes, always in the same order."""
+def totals(typing: Any, first: Any, second: Any) -> Any:
+    """Sum the lanes of each of two vectors, always in the same order. The two share the later shuffles."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, distance = values[0], LANES
-        while distance := distance // 2:
-            sums = builder.fadd(sums, _shuffle(builder, sums, [lane ^ distance for lane in range(LANES)]))
-        return builder.extract_element(sums, ir.IntType(32)(0))
+        def pick(left: Any, right: Any, lanes: list[int]) -> Any:
+            return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
 
-    return types.float32(_vector), lower
+        half, quarter = LANES // 2, LANES // 4
+        low, high = list(range(half)), list(range(half, LANES))
+        folded = [builder.fadd(pick(v, v, low), pick(v, v, high), flags=["contract"]) for v in values]
+        both = [*low[:quarter], *high[:quarter]]
+        sums, distance = builder.fadd(pick(*folded, both), pick(*folded, [lane + quarter for lane in both])), quarter
+        while distance := distance // 2:
+            sums = builder.fadd(sums, pick(sums, sums, [lane ^ distance for lane in low]))
+        results = [builder.extract_element(sums, ir.IntType(32)(lane)) for lane in (0, quarter)]
+        return context.make_tuple(builder, signature.return_type, results)
+
+    return types.UniTuple(types.float32, 2)(_vector, _vector), lower
+
+
+@intrinsic
+def _multiply_add(typing: Any, x: Any, y: Any, z: Any) -> Any:
+    """Compute x y + z in one instruction. Left to itself, LLVM does not fuse a product that is used twice."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+        return builder.call(function, _vectors(context, builder, signature, values))
+
+    return _vector(x, y, z), lower
 
 
 @intrinsic
@@ -148,27 +182,38 @@ def _power_of_two(typing: Any, rounded: Any) -> Any:
     """2^i from i + _ROUNDER, by moving i to the exponent's bits."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        biased = builder.add(builder.bitcast(values[0], _INTEGERS), _INTEGERS([127] * LANES))
+        biased = builder.bitcast(values[0], _INTEGERS)
         return builder.bitcast(builder.shl(biased, _INTEGERS([23] * LANES)), _FLOATS)
 
     return _vector(_vector), lower
 
 
+@njit
+def scratch(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros that start on a cache line: numba aligns to 32 bytes, and a vector across two lines costs double."""
+    size = np.prod(np.array(shape))
+    memory = np.zeros(size + 16, np.float32)
+    start = -np.int64(memory.ctypes.data) % 64 // 4
+    return memory[start : start + size].reshape(shape)
+
+
 @njit(forceinline=True)
-def exp(x: Any) -> Any:
-    """e^x for x < 88, as 2^i e^r with |r| ≤ ln(2)/2 and Taylor's series for e^r."""
-    rounded = x * _LOG2_E + _ROUNDER
-    r = x - (rounded - _ROUNDER) * _LN_2
-    q = r * r
-    series = 1 + (r + q * ((1 / 2 + r * (1 / 6)) + q * ((1 / 24 + r * (1 / 120)) + q * (1 / 720))))
+def exp(steady: Any, x: Any) -> Any:
+    """e^(steady x) for exponents below 88. Give the factor that is constant in a loop first.
+
+    It is computed as 2^i 2^r with |r| ≤ 1/2. The polynomial is a minimax fit of 2^r, good to 1e-7.
+    """
+    rounded = _multiply_add(steady * _LOG2_E, x, _ROUNDER)
+    r = _multiply_add(steady * _LOG2_E, x, _ROUNDER - rounded)
+    series = 1 + r * (0.693146978 + r * (0.240222421 + r * (0.0555073374 + r * (0.00967151264 + r * 0.00132647272))))
     # Cutting off early keeps later products away from denormal numbers, which are very slow.
-    return _if_less(x, -40, 0, series * _power_of_two(rounded))
+    return _if_less(rounded, _ROUNDER - 58, 0, series * _power_of_two(rounded))
 
 
 @njit(forceinline=True)
 def softplus(x: Any) -> tuple[Any, Any]:
     """log(1 + e^x) and its derivative, from max(x, 0) + log(1 + t) with t = e^-|x|."""
-    t = exp(_if_less(x, 0, x, 0 - x))
+    t = exp(1, _if_less(x, 0, x, 0 - x))
     # log(1 + t) = 2 atanh(s), whose series converges quickly since s ≤ 1/3.
     s = t / (2 + t)
     q = s * s

@@ -1,33 +1,52 @@
-"""Spread a kernel's tasks over as many threads as torch uses.
+"""Spread a kernel's tasks over torch's own threads.
 
-Numba's own threading layers are process-wide, and each fails somewhere: after a fork, beside a second OpenMP, or when
-two threads call it. A kernel that releases the GIL needs none of them.
+After each operation torch's OpenMP workers spin for some milliseconds, which is as long as a kernel runs, so threads
+of another pool would find no free core. Numba's threading layers are no way out: they are process-wide, and each
+fails somewhere (after a fork, or when two threads call it). A kernel that releases the GIL needs none of them.
 """
 
-import os
+import ctypes
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from threading import Thread
 
 import numpy as np
 import torch
 
 __all__ = ["run_tasks"]
 
+_Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+# What `#pragma omp parallel` compiles to, looked up among torch's libraries. Not every build of torch has it.
+_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+
 
 def run_tasks(kernel: Callable[..., None], tasks: np.ndarray, *arrays: np.ndarray) -> None:
     """Call `kernel(share, *arrays)` on each thread's share of the rows of `tasks`, and wait for all."""
-    own, *others = np.array_split(tasks, max(1, min(torch.get_num_threads(), len(tasks))))
-    futures = [_pool(os.getpid()).submit(kernel, share, *arrays) for share in others]
-    try:
-        kernel(own, *arrays)
-    finally:
-        wait(futures)
-    for future in futures:
-        future.result()
+    threads = torch.get_num_threads()
+    if min(threads, len(tasks)) <= 1:
+        kernel(tasks, *arrays)
+        return
+    shares = iter(np.array_split(tasks, min(threads, len(tasks))))
+    errors: list[BaseException] = []
+
+    def work(_: object = None) -> None:
+        try:
+            for share in shares:
+                kernel(share, *arrays)
+        except BaseException as error:  # Nothing, Ctrl-C included, can be raised through the C caller.
+            errors.append(error)
+
+    if _parallel is None:
+        _on_new_threads(work, threads)
+    else:
+        _parallel(_Body(work), None, threads, 0)
+    if errors:
+        raise errors[0]
 
 
-@cache
-def _pool(pid: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a forked child inherits the object but not its threads."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="fgdg-scan")
+def _on_new_threads(work: Callable[[], None], count: int) -> None:
+    others = [Thread(target=work) for _ in range(count - 1)]
+    for thread in others:
+        thread.start()
+    work()
+    for thread in others:
+        thread.join()
