@@ -58,12 +58,15 @@ def downloaded(url: str) -> Iterator[Path]:
     taken out of the cache.
     """
     import pooch
+    from tqdm import tqdm
 
     name = url.rpartition("/")[2]
     cache = pooch.create(pooch.os_cache("fgdg"), base_url="", env="FGDG_CACHE", registry={name: None}, urls={name: url})
     remedy = "try again, or fetch it another way and pass --model.pretrained FILE"
     try:
-        path = Path(cache.fetch(name, progressbar=True))
+        # pooch leaves its own bar open when a download breaks off. The delay hides this one for a cached file.
+        with tqdm(desc=name, total=1, unit="B", unit_scale=True, delay=1) as bar:
+            path = Path(cache.fetch(name, progressbar=bar))
     except OSError as error:  # The base of the errors of requests, too.
         if (response := getattr(error, "response", None)) is not None:
             reason = f"HTTP {response.status_code}"
