@@ -17,3 +17,9 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def require(holds: bool, flag: str, value: object, allowed: str) -> None:
+    """Refuse an argument that is out of range."""
+    if not holds:
+        raise FgdgError(f"{flag} cannot be {value}", f"it must be {allowed}")

@@ -1,12 +1,19 @@
+import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
+from PIL import Image
+
+from fgdg.cli import main
+from fgdg.data.demo import draw_demo
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(monkeypatch):
+    monkeypatch.setenv("PL_GLOBAL_SEED", "0")
     torch.manual_seed(0)
 
 
@@ -20,3 +27,78 @@ def real_data():
 @pytest.fixture(scope="session")
 def oracle(real_data):
     return real_data.parent / "vmamba_oracle"
+
+
+@pytest.fixture(scope="session")
+def moths(tmp_path_factory):
+    """A `Folder` tree of 4 styles x 12 classes x 2 images. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("demo") / "moths_2"
+    draw_demo(folder, 2)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Flags that cut any config down to two small steps on the CPU."""
+    return [
+        *("--model.backbone", "vmamba_mini", "--model.pretrained", "false"),
+        *("--data.image_size", "32", "--data.batch_size", "8", "--data.num_workers", "0"),
+        *("--trainer.max_epochs", "1", "--trainer.limit_train_batches", "2"),
+        *("--trainer.accelerator", "cpu", "--trainer.enable_progress_bar", "false"),
+    ]
+
+
+@pytest.fixture(scope="session")
+def on_moths(moths, quick):
+    """The flags of a quick `fit` on the moths, with woodcuts as the target."""
+    return ["--config", "folder.yaml", "--data.root", str(moths), "--data.targets", "[woodcut]", *quick]
+
+
+@pytest.fixture(scope="session")
+def fgdg_run(tmp_path_factory):
+    """Run `fit`, `validate` or `test` through the real command line, and give its folder and results."""
+
+    def run(*args, root=None):
+        root = root or tmp_path_factory.mktemp("runs")
+        main([*map(str, args), "--trainer.default_root_dir", str(root)])
+        file = max(root.rglob("results.json"), key=lambda path: path.stat().st_mtime_ns)
+        return SimpleNamespace(folder=file.parent, results=json.loads(file.read_text()), best=file.parent / "best.ckpt")
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained(fgdg_run, on_moths):
+    """A finished HSSH run on the moths. Do not change its folder."""
+    return fgdg_run("fit", *on_moths, "--trainer.max_epochs", 2)
+
+
+@pytest.fixture
+def refused(capsys, tmp_path, monkeypatch):
+    """Run a command that must fail with one short message, and give that message."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*args):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(arg) for arg in args])
+        assert stop.value.code == 1
+        before, _, message = capsys.readouterr().err.partition("error: ")
+        assert "Traceback" not in before + message
+        assert 2 <= len(message.splitlines()) <= 8, message
+        return message
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def place_images():
+    """Write a small image at each of some paths below a root."""
+
+    def place(root, paths):
+        for number, path in enumerate(paths):
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            Image.new("RGB", (16, 12), (number % 256, number // 256 % 256, 99)).save(root / path)
+        return root
+
+    return place

@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from fgdg.backbones.norms import frozen_statistics
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -43,6 +47,8 @@ class Backbone(nn.Module, ABC):
         super().__init__()
         self.widths = tuple(widths)
         self.num_features = num_features
+        self.recompute = False
+        """Activation checkpointing: keep only each stage's input, and run the stage again in the backward pass."""
         self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
 
@@ -62,9 +68,21 @@ class Backbone(nn.Module, ABC):
         """Turn RGB images (B, 3, H, W) in [0, 1] into the input of stage 0."""
         return self.stem((images - self.mean) / self.std)
 
+    def run(self, index: int, features: Features) -> Features:
+        """Run stage `index`, checkpointed if `recompute` is set. Callers use this; subclasses write `stage`."""
+        if not (self.recompute and self.training and torch.is_grad_enabled()):
+            return self.stage(index, features)
+        return checkpoint(
+            self.stage,
+            index,
+            features,
+            use_reentrant=False,
+            context_fn=lambda: (nullcontext(), frozen_statistics(self)),
+        )
+
     def forward(self, images: Tensor) -> Tensor:
         """Turn RGB images (B, 3, H, W) in [0, 1] into pooled features (B, num_features)."""
         features = self.embed(images)
         for index in range(len(self.widths)):
-            features = self.stage(index, features)
+            features = self.run(index, features)
         return self.pool(features)

@@ -145,7 +145,7 @@ def create_timm(name: str, pretrained: bool | str, image_size: int, others: Sequ
     """Build the timm model `name`. `others` are the backbones outside timm, for the message about an unknown name."""
     architecture = name.partition(".")[0]
     module = next((module for module in _FAMILIES if timm.models.is_model_in_modules(architecture, [module])), None)
-    if module is None and timm.is_model(architecture) or "distilled" in architecture:
+    if (module is None and timm.is_model(architecture)) or "distilled" in architecture:
         raise FgdgError(
             f"the backbone {name} cannot be run stage by stage",
             "set --model.backbone to a ResNet, ConvNeXt, Swin or ViT from timm, or to one of " + listing(others),

@@ -1,0 +1,3 @@
+# HSSH Table 4, first row: the backbone alone.
+model:
+  class_path: ERM

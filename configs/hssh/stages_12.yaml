@@ -1,0 +1,5 @@
+# HSSH Table 5: stages 1 and 2 are restyled.
+model:
+  class_path: HSSH
+  init_args:
+    stages: [1, 2]

@@ -1,0 +1,63 @@
+"""Keeping `best.ckpt` and `last.ckpt`."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+
+from fgdg.errors import FgdgError
+from fgdg.storage import replacing
+
+
+class Checkpoints(Checkpoint):
+    """Saves the last epoch and the one with the best validation top-1, the later of equals.
+
+    A file is replaced in one step, and never by weights that are not finite. Until something has been validated, the
+    best is the last.
+
+    Args:
+        folder: Where to write.
+        settings: Plain values to keep in each checkpoint, under this callback's state.
+    """
+
+    def __init__(self, folder: str | Path = ".", settings: Mapping[str, Any] | None = None) -> None:
+        self.folder = Path(folder)
+        self.settings = dict(settings or {})
+        self.best_score: float | None = None
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Save a new best."""
+        scores: Any = pl_module.val_scores
+        if trainer.state.fn == "fit" and not trainer.sanity_checking and scores["top1"] >= (self.best_score or 0):
+            self.best_score = scores["top1"]
+            self._save(trainer, "best.ckpt")
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Save the last."""
+        if self.best_score is None:
+            self._save(trainer, "best.ckpt")
+        self._save(trainer, "last.ckpt")
+
+    def state_dict(self) -> dict[str, Any]:
+        """The best score so far, and the settings."""
+        return {"best_score": self.best_score, "settings": self.settings}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Keep the best score, if the checkpoint that reached it is at hand."""
+        self.best_score = state_dict["best_score"]
+
+    def _save(self, trainer: Trainer, name: str) -> None:
+        state = trainer.lightning_module.state_dict()
+        broken = next((key for key, value in state.items() if not value.isfinite().all()), None)
+        if trainer.strategy.reduce_boolean_decision(broken is not None, all=False):
+            raise FgdgError(
+                f"the weights became NaN or infinite in epoch {trainer.current_epoch + 1}, first in {broken}",
+                "lower --model.lr, or set --trainer.gradient_clip_val",
+                "the checkpoints of earlier epochs are kept",
+            )
+        # Every rank has to ask for the save, and rank 0 alone writes.
+        with replacing(self.folder / name) if trainer.is_global_zero else nullcontext(self.folder / name) as partial:
+            trainer.save_checkpoint(partial, weights_only=False)

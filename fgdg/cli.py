@@ -1,0 +1,70 @@
+"""The `fgdg` command. It imports nothing heavy until it knows which command to run."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple
+
+from fgdg import __version__
+from fgdg.errors import FgdgError
+
+__all__ = ["main"]
+
+
+class _Command(NamedTuple):
+    summary: str
+    function: str | None = None
+    """`module:name` of a typed function, whose arguments become the flags. None for LightningCLI's commands."""
+
+
+_COMMANDS = {
+    "fit": _Command("train, then test the chosen checkpoint on the targets"),
+    "validate": _Command("score a checkpoint on its validation images"),
+    "test": _Command("score a checkpoint on the targets"),
+}
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run a command. A mistake of the user's ends in a short message and exit status 1."""
+    name, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
+    _log_to_stderr()
+    try:
+        if name in ("-h", "--help"):
+            print(_usage())
+        elif name == "--version":
+            print(f"fgdg {__version__}")
+        elif name not in _COMMANDS:
+            raise FgdgError(f"unknown command {name}", f"choose from: {', '.join(_COMMANDS)}")
+        elif function := _COMMANDS[name].function:
+            module, _, attribute = function.partition(":")
+            import_module("fgdg.parsing").call(getattr(import_module(module), attribute), f"fgdg {name}", rest)
+        else:
+            import_module("fgdg.experiments.trainer_cli").TrainerCLI([name, *rest])
+    except FgdgError as error:
+        # A loader's worker puts its traceback before the message.
+        print(f"error: {str(error).rpartition(f'{type(error).__name__}: ')[2].rstrip()}", file=sys.stderr)
+        sys.exit(1)
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<10}{command.summary}" for name, command in _COMMANDS.items())
+    return (
+        "usage: fgdg COMMAND [options]\n\n"
+        "Fine-grained domain generalization: train on one image source, tell look-alike classes apart on another.\n\n"
+        f"commands:\n{commands}\n\n"
+        "Start with `fgdg fit --config demo.yaml`. `fgdg COMMAND --help` lists a command's options."
+    )
+
+
+class _Stderr(logging.Handler):
+    """Looks `sys.stderr` up for each line, because a progress bar replaces it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def _log_to_stderr() -> None:
+    log = logging.getLogger("fgdg")
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [_Stderr()], False

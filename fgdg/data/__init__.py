@@ -1,0 +1,11 @@
+"""Data modules. Each is a way to build an index; splits, samplers, views and loaders are shared."""
+
+from fgdg.data.base import DomainData
+from fgdg.data.contracts import Batch, Needs, Task
+from fgdg.data.cub import CUBPaintings
+from fgdg.data.demo import Demo
+from fgdg.data.folder import Folder
+from fgdg.data.index import Index
+from fgdg.data.manifest import Manifest
+
+__all__ = ["Batch", "CUBPaintings", "Demo", "DomainData", "Folder", "Index", "Manifest", "Needs", "Task"]

@@ -1,0 +1,326 @@
+"""The data module that every benchmark extends."""
+
+import logging
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import pandas as pd
+import torch
+from lightning.pytorch import LightningDataModule
+from torch.utils.data import DataLoader, Sampler
+
+from fgdg.data.contracts import Task
+from fgdg.data.dataset import Images
+from fgdg.data.domains import Names, as_names, choose_roles
+from fgdg.data.images import find_unreadable
+from fgdg.data.index import Index
+from fgdg.data.samplers import Draw, EvalSampler, TrainSampler
+from fgdg.data.splits import assign_splits, split_record
+from fgdg.data.transforms import Views
+from fgdg.errors import FgdgError, listing, require
+from fgdg.ops import ranks
+from fgdg.seeds import run_seed
+from fgdg.storage import plain
+
+log = logging.getLogger(__name__)
+
+
+class DomainData(LightningDataModule):
+    """Images from several domains. A subclass only says how to build their index.
+
+    Args:
+        root: The folder that holds the data.
+        sources: Domains to train on. By default, those that are not targets.
+        targets: Domains to test on. By default, those that are not sources.
+        image_size: Side of the square that the model sees.
+        batch_size: Images a step on each device.
+        num_workers: Loader processes for each device. By default the spare cores, up to 8.
+        selection: How the checkpoint is chosen: on held-out source images; the last epoch; or on the targets.
+        val_fraction: Share of each source that is held out, unless it brings its own validation split.
+        crop_area: Least share of the image that a random training crop covers.
+        flip: Mirror half of the training images.
+        vertical_flip: Turn half of them upside down, which suits overhead images.
+        jitter: Strength of random changes to brightness, contrast, saturation and hue.
+        test_crop: Central share of each side that evaluation keeps.
+        balance: Draw each class, or each domain, equally often.
+        images_per_class: Images of a class that are put in the same batch. By default, what the method asks for.
+        unseen_classes: What to do with target images of a class that no source has. Skipped ones are counted.
+        verify: Decode every image once before training.
+    """
+
+    registry: ClassVar[dict[str, type["DomainData"]]] = {}
+    domains: ClassVar[tuple[str, ...]] = ()
+    """A benchmark's domains, with the default target last. If empty, the domains are those found."""
+    default_root: ClassVar[str | None] = None
+    path_arguments: ClassVar[tuple[str, ...]] = ("root",)
+    """Arguments that say where the data is. They are stored as absolute paths, and may change when it moves."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.registry[cls.__name__] = cls
+
+    def __init__(
+        self,
+        root: str | Path | None = None,
+        sources: Names = None,
+        targets: Names = None,
+        image_size: int = 224,
+        batch_size: int = 32,
+        num_workers: int | None = None,
+        selection: Literal["source_val", "last", "oracle"] = "source_val",
+        val_fraction: float = 0.1,
+        crop_area: float = 0.6,
+        flip: bool = True,
+        vertical_flip: bool = False,
+        jitter: float = 0.0,
+        test_crop: float = 1.0,
+        balance: Literal["class", "domain"] | None = None,
+        images_per_class: int | None = None,
+        unseen_classes: Literal["error", "skip"] = "error",
+        verify: bool = True,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        self.hparams.update(plain(self.hparams))
+        self._hparams_name = None
+        for name, count in {"image_size": image_size, "batch_size": batch_size}.items():
+            require(count >= 1, f"--data.{name}", count, "at least 1")
+        for name, share in {"crop_area": crop_area, "test_crop": test_crop}.items():
+            require(0 < share <= 1, f"--data.{name}", share, "above 0 and at most 1")
+        require(0 < val_fraction < 1, "--data.val_fraction", val_fraction, "between 0 and 1")
+        require(jitter >= 0, "--data.jitter", jitter, "at least 0")
+        require(num_workers is None or num_workers >= 0, "--data.num_workers", num_workers, "at least 0")
+        require(
+            images_per_class is None or images_per_class >= 1, "--data.images_per_class", images_per_class, "at least 1"
+        )
+
+        root = root or self.default_root
+        self.root = Path(root).expanduser() if root else None
+        self.given_sources, self.given_targets = as_names(sources), as_names(targets)
+        self.views = Views(image_size, test_crop, crop_area, flip, vertical_flip, jitter)
+        self.batch_size, self.num_workers = batch_size, num_workers
+        self.selection, self.val_fraction = selection, val_fraction
+        self.balance, self.images_per_class = balance, images_per_class
+        self.unseen_classes, self.verify = unseen_classes, verify
+        self.seed = run_seed()
+        self.skipped: dict[str, dict[str, int]] = {}
+        """For each reason, how many images of each domain are left out."""
+        self._epoch = 0
+        self._trained: tuple[Task, list[str] | None] | None = None
+
+    def build_index(self) -> Index:
+        """List the images of every domain that is on disk."""
+        raise NotImplementedError
+
+    def missing(self, domain: str) -> FgdgError:
+        """The error for one of `domains` that has no images."""
+        return FgdgError(f"no images of {domain} under {self.root}", "set --data.root")
+
+    def default_roles(self, known: list[str]) -> tuple[list[str] | None, list[str] | None]:
+        """The sources and targets to use. None stands for the remaining domains."""
+        if self.given_sources is None and self.given_targets is None:
+            return None, known[-1:] if self.domains else []
+        return self.given_sources, self.given_targets
+
+    def existing_root(self) -> Path:
+        """The root, or an error if there is no such folder."""
+        if self.root is None:
+            raise FgdgError("no data folder was given", "set --data.root DIR")
+        if not self.root.is_dir():
+            raise FgdgError(f"the data folder {self.root} does not exist", "set --data.root to the images' folder")
+        return self.root
+
+    def evaluate_for(self, task: Task, val_paths: list[str] | None = None) -> None:
+        """Score a trained model: on its validation images if they are given, otherwise on the targets.
+
+        The class map is the model's, and the domains that are not scored need not be on disk.
+        """
+        self._trained = task, val_paths
+
+    @cached_property
+    def index(self) -> Index:
+        """Everything on disk."""
+        return self.build_index()
+
+    @cached_property
+    def roles(self) -> tuple[list[str], list[str]]:
+        """The sources and the targets."""
+        on_disk, given = self.index.domains, self.given_targets
+        known = list(self.domains or on_disk)
+        if self._trained is None:
+            sources, targets = choose_roles(known, on_disk, *self.default_roles(known))
+            needed = sources + targets
+        else:
+            task, val_paths = self._trained
+            if val_paths is not None and self.selection != "oracle":
+                given = []
+            sources, targets = choose_roles(list(dict.fromkeys(task.sources + known)), on_disk, task.sources, given)
+            needed = targets or sources
+        if absent := [domain for domain in needed if domain not in on_disk]:
+            raise self.missing(absent[0])
+        return sources, targets
+
+    @property
+    def domain_names(self) -> list[str]:
+        """The names that `Batch.domain` numbers: the sources, then the targets."""
+        return self.roles[0] + self.roles[1]
+
+    @cached_property
+    def task(self) -> Task:
+        """What the model must be built for."""
+        if self._trained is not None:
+            return self._trained[0]
+        sources = self.roles[0]
+        classes, levels, coarse_level = self.index.class_map(sources)
+        if len(classes) < 2:
+            raise FgdgError(f"{listing(sources)} has only the class {classes[0]}", "train on two classes or more")
+        return Task(classes, levels, coarse_level, sources, self.views.size, self.views.test_crop)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The images in use, checked, with `split` filled in. Every target image is in the split `test`."""
+        rows = self.index.table[self.index.table["domain"].isin(self.domain_names)].copy()
+        source = rows["domain"].isin(self.task.sources)
+        rows.loc[~source, "split"] = "test"
+        if self._trained is not None:
+            val_paths = self._trained[1]
+            rows.loc[source & (rows["split"] != "test"), "split"] = "train"
+            rows.loc[source & rows["path"].isin(val_paths or []), "split"] = "val"
+            if (lost := len(val_paths or []) - (rows["split"] == "val").sum()) > 0:
+                raise FgdgError(f"{lost} of the run's validation images are not in this data", "give the run's data")
+            rows = rows[rows["split"] == ("test" if not val_paths else "val")]
+        rows = self._readable(self._of_known_classes(rows))
+        if self._trained is None:
+            source = rows["domain"].isin(self.task.sources)
+            if self.selection == "source_val":
+                rows.loc[source, "split"] = assign_splits(rows[source], self.val_fraction, self.seed)
+            else:
+                rows.loc[source & (rows["split"] != "test"), "split"] = "train"
+            self._check_splits(rows)
+        return rows.reset_index(drop=True)
+
+    @cached_property
+    def split(self) -> dict[str, Any]:
+        """The content of `split.json`."""
+        return split_record(self.rows[self.rows["domain"].isin(self.task.sources)], self.seed)
+
+    @cached_property
+    def images(self) -> Images:
+        """The data set over `rows`."""
+        return Images(self.index.root, self.rows, self.task, self.domain_names, self.views)
+
+    @property
+    def val_rows(self) -> pd.DataFrame:
+        """The images that choose the checkpoint."""
+        if self.selection == "oracle":
+            return self.rows[self.rows["domain"].isin(self.roles[1])]
+        return self.rows[self.rows["split"] == "val"]
+
+    @property
+    def test_rows(self) -> pd.DataFrame:
+        """Every target image, and the sources' own test splits."""
+        return self.rows[self.rows["split"] == "test"]
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        """Augmented source images."""
+        rows = self.rows.index[self.rows["split"] == "train"].to_numpy()
+        fine, domain = self.images.fine.numpy()[rows], self.images.domain.numpy()[rows]
+        needs = getattr(self.trainer and self.trainer.lightning_module, "needs", None)
+        sampler = TrainSampler(
+            rows,
+            fine,
+            self.batch_size,
+            self.seed,
+            images_per_class=self.images_per_class or (needs.images_per_class if needs else 1),
+            strata={"class": fine, "domain": domain, None: None}[self.balance],
+            rank=ranks.rank(),
+            ranks=ranks.world_size(),
+        )
+        # On resuming, Lightning starts the workers before it tells the sampler the epoch.
+        sampler.set_epoch(self._epoch)
+        return self._loader(sampler)
+
+    def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
+        """The images of `val_rows`."""
+        return self._eval_loader(self.val_rows)
+
+    def test_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
+        """The images of `test_rows`."""
+        return self._eval_loader(self.test_rows)
+
+    def description(self) -> dict[str, Any]:
+        """The class and arguments that give this data again, from any folder."""
+        paths = {name: self.hparams.get(name) for name in self.path_arguments} | {"root": self.root}
+        absolute = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
+        roles = {"sources": self.roles[0], "targets": self.roles[1]}
+        return {"name": type(self).__name__, "arguments": {**self.hparams, **absolute, **roles}}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The split, and how many epochs are done."""
+        return {"split": self.split, "epoch": self.trainer.fit_loop.epoch_progress.current.processed}  # type: ignore[union-attr]
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from a checkpoint, if its split is the one that the data gives now."""
+        if self._trained is None and state_dict["split"]["digest"] != self.split["digest"]:
+            raise FgdgError(
+                "the source images, their labels or their split have changed since the checkpoint was saved",
+                "resume on the same data, or start a new run from its weights with --init_from",
+            )
+        self._epoch = state_dict["epoch"]
+
+    def _of_known_classes(self, rows: pd.DataFrame) -> pd.DataFrame:
+        trained = rows["label"][rows["domain"].isin(self.task.sources)] if self._trained is None else self.task.classes
+        unseen = ~rows["label"].isin(trained)
+        if unseen.any() and self.unseen_classes == "error":
+            raise FgdgError(
+                f"{unseen.sum()} images of {listing(rows['domain'][unseen].unique())} are of classes that no source "
+                f"has: {listing(rows['label'][unseen].unique())}",
+                "correct their labels, or leave them out of the score with --data.unseen_classes skip",
+            )
+        return self._without(rows, unseen, "unseen_class")
+
+    def _readable(self, rows: pd.DataFrame) -> pd.DataFrame:
+        problems = find_unreadable([self.index.root / path for path in rows["path"]]) if self.verify else {}
+        if problems:
+            first, *others = problems
+            more = [f"{len(others)} more cannot be read: {listing(others, 3)}"] if others else []
+            raise FgdgError(problems[first], *more, "replace or remove the file, and its row if it is in a manifest")
+        return rows
+
+    def _without(self, rows: pd.DataFrame, mask: pd.Series, reason: str) -> pd.DataFrame:
+        if mask.any():
+            self.skipped[reason] = rows["domain"][mask].value_counts().to_dict()
+            log.warning("skipping %d images (%s)", mask.sum(), reason.replace("_", " "))
+        if emptied := set(rows["domain"]) - set(rows["domain"][~mask]):
+            raise FgdgError(f"every image of {listing(emptied)} would be skipped", "check its labels and files")
+        return rows[~mask].copy()
+
+    def _check_splits(self, rows: pd.DataFrame) -> None:
+        if not (rows["split"] == "train").any():
+            raise FgdgError("the sources have no training images", "put some in the split train")
+        if self.selection == "source_val" and not (rows["split"] == "val").any():
+            raise FgdgError("no source image can be spared for validation", "add images, or use --data.selection last")
+        if self.selection == "oracle" and not self.roles[1]:
+            raise FgdgError("--data.selection oracle needs a target", "set --data.targets")
+
+    def _eval_loader(self, rows: pd.DataFrame) -> DataLoader[Any] | list[DataLoader[Any]]:
+        return self._loader(EvalSampler(rows.index.to_numpy(), ranks.rank(), ranks.world_size())) if len(rows) else []
+
+    def _loader(self, sampler: Sampler[Draw]) -> DataLoader[Any]:
+        workers = self.num_workers
+        if workers is None:
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            workers = min(8, max(0, cores // (self.trainer.num_devices if self.trainer else 1) - 2))
+        return DataLoader(
+            self.images,
+            self.batch_size,
+            sampler=sampler,
+            collate_fn=self.images.collate,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+            generator=torch.Generator(),  # Otherwise starting a loader draws from the model's random stream.
+        )

@@ -1,0 +1,72 @@
+"""What data and methods know of each other."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    """Images and their labels."""
+
+    images: Tensor
+    """(B, 3, H, W), RGB in [0, 1]."""
+    fine: Tensor
+    """(B), indices into `Task.classes`."""
+    coarse: Tensor
+    """(B, levels), in the order of `Task.levels`."""
+    domain: Tensor
+    """(B), indices into the sources followed by the targets."""
+    ids: Tensor
+    """(B), row numbers in the data module's `rows`. An evaluation batch's padding has -1."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a model has to know about its data. It travels in the checkpoint.
+
+    Args:
+        classes: The fine labels, in the order of the logits.
+        levels: For each coarser level, finest first, the name of every class's group.
+        coarse_level: The level that HSSH and the coarse accuracy use.
+        sources: The domains trained on.
+        image_size: The side of the model's input.
+        test_crop: The central share of each side that evaluation keeps.
+    """
+
+    classes: list[str]
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    coarse_level: str | None = None
+    sources: list[str] = field(default_factory=list)
+    image_size: int = 224
+    test_crop: float = 1.0
+
+    def ancestors(self) -> Tensor:
+        """(classes, levels): each class's group at each level, numbered in the order of the groups' names."""
+        table = torch.zeros(len(self.classes), len(self.levels), dtype=torch.long)
+        for column, groups in enumerate(self.levels.values()):
+            numbers = {name: number for number, name in enumerate(sorted(set(groups)))}
+            table[:, column] = torch.tensor([numbers[name] for name in groups])
+        return table
+
+    def groups(self) -> Tensor | None:
+        """(classes): each class's group at the coarse level, if there is one."""
+        return None if self.coarse_level is None else self.ancestors()[:, list(self.levels).index(self.coarse_level)]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a method asks of its data and backbone. Start-up provides it or says why it cannot.
+
+    Args:
+        images_per_class: How many images of a class should meet in a batch.
+        domains: The fewest source domains.
+        coarse_labels: Whether it cannot do without a coarse level.
+        pretrained: Whether it cannot do without pretrained weights.
+    """
+
+    images_per_class: int = 1
+    domains: int = 1
+    coarse_labels: bool = False
+    pretrained: bool = False

@@ -1,0 +1,40 @@
+"""Which domains are sources and which are targets."""
+
+from collections.abc import Sequence
+
+from fgdg.errors import FgdgError, listing
+
+Names = list[str | int] | str | None
+"""Domains as a user gives them. YAML reads a name such as 2019 as a number."""
+
+
+def as_names(names: Names) -> list[str] | None:
+    """A list of names without repeats, or None where none were given."""
+    if names is None:
+        return None
+    return list(dict.fromkeys(str(name) for name in ([names] if isinstance(names, str) else names)))
+
+
+def choose_roles(
+    known: Sequence[str], on_disk: Sequence[str], sources: list[str] | None, targets: list[str] | None
+) -> tuple[list[str], list[str]]:
+    """Check the names given, and make whichever list is None the remaining domains."""
+    for flag, names in (("--data.sources", sources), ("--data.targets", targets)):
+        if unknown := [name for name in names or [] if name not in known]:
+            raise FgdgError(
+                f"unknown domain {listing(unknown)} in {flag}",
+                f"choose from: {listing(known, 20)}",
+                f"""write the list as in {flag} '["{known[-1]}"]'""",
+            )
+    if sources is None:
+        sources = [name for name in known if name not in targets] if targets else list(on_disk or known)
+    if targets is None:
+        targets = [name for name in known if name not in sources]
+    if both := [name for name in sources if name in targets]:
+        raise FgdgError(
+            f"{listing(both)} is both a source and a target, so its score would not be on unseen data",
+            "take it out of --data.sources or of --data.targets",
+        )
+    if not sources:
+        raise FgdgError("no domain is left to train on", f"name one of {listing(known)} in --data.sources")
+    return sorted(sources, key=known.index), sorted(targets, key=known.index)

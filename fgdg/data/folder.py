@@ -1,0 +1,48 @@
+"""A user's images, labelled by their folders."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fgdg.data.base import DomainData
+from fgdg.data.images import list_images
+from fgdg.data.index import ONLY_DOMAIN, SPLITS, Index
+from fgdg.errors import FgdgError
+
+_LAYOUT = "expected ROOT/<domain>/[train|val|test/][<coarse>/]<class>/image, or ROOT/[train|val|test/]<class>/image"
+
+
+class Folder(DomainData):
+    """`ROOT/<domain>/[train|val|test/][<coarse>/]<class>/image`, or the same without domains."""
+
+    def build_index(self) -> Index:
+        """Read the labels off the tree."""
+        return index_tree(self.existing_root())
+
+
+def index_tree(root: Path) -> Index:
+    """The index of a tree in one of `Folder`'s layouts."""
+    paths = pd.Series(list_images(root), dtype=str)
+    if paths.empty:
+        raise FgdgError(f"no images under {root}", _LAYOUT, "set --data.root")
+    folders = paths.str.rpartition("/")[0]
+    meanings = pd.DataFrame.from_dict({folder: _meaning(root, folder) for folder in folders.unique()}, orient="index")
+    named = meanings["domain"] != ""
+    if named.any() and not named.all():
+        raise FgdgError(
+            f"the images under {root} lie at different depths: {named.idxmax()}/ has a domain, {named.idxmin()}/ none",
+            _LAYOUT,
+        )
+    table = meanings.loc[folders].assign(path=paths.to_numpy())
+    return Index(root, table if named.all() else table.assign(domain=ONLY_DOMAIN))
+
+
+def _meaning(root: Path, folder: str) -> dict[str, str]:
+    if not folder:
+        raise FgdgError(f"there are images directly in {root}, outside any class folder", _LAYOUT)
+    *above, label = (part.strip() for part in folder.split("/"))
+    domain = above.pop(0) if above and above[0].lower() not in SPLITS else ""
+    split = SPLITS[above.pop(0).lower()] if above and above[0].lower() in SPLITS else ""
+    if len(above) > 1 or (above and above[0].lower() in SPLITS):
+        raise FgdgError(f"the images in {root / folder} lie too deep", _LAYOUT, "set --data.root to a lower folder")
+    return {"domain": domain, "split": split, "coarse": "".join(above), "label": label}

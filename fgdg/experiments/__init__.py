@@ -1,0 +1,1 @@
+"""Runs: their command line, their folders and their results."""

@@ -1,0 +1,41 @@
+"""Each run has its own folder, `<default_root_dir>/version_<n>`."""
+
+import itertools
+import re
+from pathlib import Path
+
+from fgdg.errors import FgdgError
+
+
+def versions(root: Path) -> list[Path]:
+    """The run folders in `root`, oldest first."""
+    found = [path for path in root.glob("version_*") if re.fullmatch(r"version_\d+", path.name)]
+    return sorted(found, key=_number)
+
+
+def new_folder(root: Path) -> Path:
+    """Make the next run folder. Runs that start at the same moment get different ones."""
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(max(map(_number, versions(root)), default=-1) + 1):
+            folder = root / f"version_{number}"
+            try:
+                folder.mkdir()
+                break
+            except FileExistsError:
+                continue
+    except OSError as error:
+        raise FgdgError(
+            f"cannot make a run folder in {root}: {error.strerror}",
+            "set --trainer.default_root_dir to a writable folder",
+        ) from error
+    return folder
+
+
+def newest(root: Path, name: str) -> Path | None:
+    """The file `name` in `root` itself if that is a run folder, otherwise in its newest run that has one."""
+    return next((folder / name for folder in [root, *reversed(versions(root))] if (folder / name).is_file()), None)
+
+
+def _number(folder: Path) -> int:
+    return int(folder.name.removeprefix("version_"))

@@ -1,0 +1,212 @@
+"""`fgdg fit`, `validate` and `test`: LightningCLI, from the flags to a model, its data and a trainer."""
+
+import json
+import logging
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import yaml
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.fabric.utilities.warnings import disable_possible_user_warnings
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+
+from fgdg.callbacks import Checkpoints, EpochLines
+from fgdg.data import DomainData, Task
+from fgdg.errors import FgdgError, listing
+from fgdg.experiments import stored
+from fgdg.experiments.folders import newest
+from fgdg.experiments.run import Run
+from fgdg.inference.checkpoints import read_checkpoint, restore_method, start_from
+from fgdg.methods import Method
+from fgdg.parsing import ShortErrors, with_config_paths
+from fgdg.storage import FORMATS, check_format, plain
+
+log = logging.getLogger(__name__)
+
+
+class Parser(ShortErrors, LightningArgumentParser):
+    """Lightning's parser, with messages that name the remedy."""
+
+    def error(self, message: str, ex: Exception | None = None) -> Any:
+        """Replace the two commonest messages."""
+        for key, registry in (("model", Method.registry), ("data", DomainData.registry)):
+            if "required" in message and key in message.rpartition("required")[2] + message.partition("required")[0]:
+                raise FgdgError(
+                    f"no {key} was chosen", "give a config, as in --config demo.yaml, or a trained --ckpt_path FILE"
+                )
+            if f'"{key}"' in message and "dot import path" in message:
+                name = message.rpartition("dot import path string: ")[2].split("\n")[0]
+                raise FgdgError(f"unknown {key} {name}", f"set --{key} to one of: {listing(sorted(registry), 30)}")
+        super().error(message, ex)
+
+
+class TrainerCLI(LightningCLI):
+    """Runs the command in `args`. The settings in a checkpoint come first, and configs and flags after them."""
+
+    def __init__(self, args: list[str]) -> None:
+        for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        # Advice on loader workers, log intervals and metrics that are already the same on every rank.
+        disable_possible_user_warnings()
+        warnings.filterwarnings("ignore", message=r"\s*(.*LeafSpec|Be aware that when using `ckpt_path`)")
+        # About version 5, which Lightning's own CLI does not support and pyproject.toml rules out.
+        warnings.filterwarnings("ignore", message=r"(?s).*(v5\.0\.0|JsonargparseDeprecationWarning)")
+        self.command, *self.args = with_config_paths(args)
+        self.checkpoint: dict[str, Any] | None = None
+        super().__init__(
+            Method,
+            DomainData,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            save_config_callback=None,
+            seed_everything_default=0,
+            trainer_defaults={"num_sanity_val_steps": 0, "enable_model_summary": False, "log_every_n_steps": 10},
+            parser_class=Parser,
+            parser_kwargs={"prog": "fgdg"},
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Only the command being run, since each parser takes a while to build. `--ckpt_path` is added below."""
+        return {self.command: LightningCLI.subcommands()[self.command] | {"ckpt_path", "weights_only", "verbose"}}
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        """The model and the data may come from a checkpoint, and are built here in that order."""
+        parser.add_lightning_class_args(self.trainer_class, "trainer")
+        parser.set_defaults({f"trainer.{name}": value for name, value in self.trainer_defaults.items()})
+        parser.add_subclass_arguments(Method, "model", skip={"task"}, instantiate=False)
+        parser.add_subclass_arguments(DomainData, "data", instantiate=False)
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        """The flags beside Lightning's own."""
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="A checkpoint to resume or to score: a file, or `last` or `best` for the newest run in "
+            "--trainer.default_root_dir.",
+        )
+        parser.add_argument("--init_from", type=str | None, help="Start a new run from this checkpoint's weights.")
+        parser.add_argument("--config_format", type=int, default=1, help="The format version of a saved config.")
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        """Parse once to find the checkpoint, and again on top of its settings."""
+        self.config = parser.parse_args([self.command, *self.args])
+        given = self.config[self.command]
+        check_format("config", given.config_format, "the config")
+        self.ckpt_path = self._find_checkpoint(given.ckpt_path, Path(given.trainer.default_root_dir or "runs"))
+        if self.ckpt_path is not None:
+            self.checkpoint = read_checkpoint(self.ckpt_path)
+            base = stored.stored_config(self.checkpoint, training=self.command == "fit")
+            self.config = parser.parse_args([self.command, "--config", json.dumps(base), *self.args])
+        for key in ("model", "data"):
+            if self.config[self.command].get(key) is None:
+                parser.error(f"{key} is required")
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning would now let the checkpoint overrule the flags in silence."""
+
+    def _find_checkpoint(self, name: str | None, root: Path) -> Path | None:
+        if name is None and self.command != "fit":
+            raise FgdgError(f"{self.command} needs a trained model", "set --ckpt_path to the best.ckpt of a run")
+        if name not in ("last", "best"):
+            return None if name is None else Path(name).expanduser()
+        path = newest(root, f"{name}.ckpt")
+        if path is None and (self.command, name) != ("fit", "last"):
+            raise FgdgError(
+                f"no {name}.ckpt under {root}", "give --ckpt_path a file, or set --trainer.default_root_dir"
+            )
+        if path is None:
+            log.info("no last.ckpt under %s, so this is a new run", root)
+        return path
+
+    def instantiate_classes(self) -> None:
+        """Build the trainer, then the data, then the model for the data's task."""
+        config = self.config[self.command]
+        self.saved_config = yaml.safe_load(self._parser(self.command).dump(config, skip_unset=False))
+        self.saved_config |= {"config_format": FORMATS["config"], "ckpt_path": None}
+        self.config_init = self.parser.instantiate(self.config)
+        self._build_trainer(config.trainer)
+        self.datamodule = self._build("data")
+        if self.command == "fit":
+            self._build_for_training(config.init_from)
+        else:
+            self._build_for_scoring()
+
+    def _build(self, key: str, **extra: Any) -> Any:
+        section = self.saved_config[key]
+        if section.get("dict_kwargs"):
+            self.parser.error(f"--{key} has no argument {listing(section['dict_kwargs'])}")
+        registry = Method.registry if key == "model" else DomainData.registry
+        name = section["class_path"].rpartition(".")[2]
+        if name not in registry:
+            raise FgdgError(f"{name} is only a base class", f"set --{key} to one of: {listing(sorted(registry), 30)}")
+        return registry[name](**section.get("init_args", {}) | extra)
+
+    def _build_trainer(self, config: Any) -> None:
+        if self.command == "fit" and config.max_epochs is None and config.max_steps == -1 and not config.fast_dev_run:
+            raise FgdgError("the length of the run is not set", "set --trainer.max_epochs")
+        if config.enable_checkpointing is False and self.command == "fit":
+            raise FgdgError("a run is scored on its best checkpoint", "leave --trainer.enable_checkpointing on")
+        if str(config.precision).endswith("-true") and config.precision != "32-true":
+            raise FgdgError(f"the precision {config.precision} is not supported", "use bf16-mixed, 16-mixed or 32-true")
+        if isinstance(config.strategy, str) and not re.fullmatch("auto|single_device|ddp(_find.*)?", config.strategy):
+            raise FgdgError(f"the strategy {config.strategy} is not supported", "use --trainer.strategy ddp")
+        self.checkpoints = Checkpoints()
+        self.trainer_defaults["callbacks"] = [EpochLines(), self.checkpoints]
+        # TensorBoard is attached once the run has its folder.
+        overrides = {"logger": False} if config.logger in (None, True) else {}
+        try:
+            self.trainer = self.instantiate_trainer(enable_checkpointing=True, **overrides)
+        except (MisconfigurationException, ValueError) as error:
+            raise FgdgError(str(error), "change the --trainer flag that this names") from error
+        trainer = {name: plain(config[name]) for name in stored.TRAINER_SETTINGS}
+        self.checkpoints.settings = {"trainer": trainer | {"devices": self.trainer.world_size}}
+        if not self.trainer.is_global_zero:
+            logging.getLogger("fgdg").setLevel(logging.ERROR)
+
+    def _build_for_training(self, init_from: str | None) -> None:
+        data = self.datamodule
+        weights = read_checkpoint(init_from) if init_from and self.checkpoint is None else None
+        pretrained = self.saved_config["model"]["init_args"]["pretrained"]
+        given = self.checkpoint or weights
+        self.model = self._build("model", task=data.task, **({"pretrained": False} if given else {}))
+        if given:
+            self.model.pretrained = True
+            self.model.hparams["pretrained"] = pretrained
+        self.model.check_needs()
+        if weights:
+            shared = start_from(self.model, weights)
+            log.info("starting from the backbone of %s, and its head for %d classes", init_from, shared)
+        if self.checkpoint is not None:
+            stored.check_resumable(self.checkpoint, self.model, data, self.checkpoints.settings)
+
+    def _build_for_scoring(self) -> None:
+        assert self.checkpoint is not None
+        record, data = self.checkpoint["fgdg"], self.datamodule
+        stored.check_model_flags(self.checkpoint, self.saved_config["model"], self.args)
+        self.model = restore_method(self.checkpoint)
+        self.saved_config["model"] = stored.stored_config(self.checkpoint, training=False)["model"]
+        split = self.checkpoint[record["data"]["name"]]["split"]
+        data.selection = record["data"]["arguments"]["selection"]
+        if self.command == "validate" and data.selection == "last":
+            raise FgdgError("this run trained on every source image, so it has no validation", "use fgdg test")
+        data.evaluate_for(Task(**record["task"]), split["val"] if self.command == "validate" else None)
+        if data.views.size != self.model.task.image_size:
+            log.warning("scoring at %d pixels a model trained at %d", data.views.size, self.model.task.image_size)
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        config = self.config[self.command]
+        root = config.trainer.default_root_dir or ("runs" if subcommand == "fit" else f"runs/{subcommand}")
+        run = Run(self.trainer, self.model, self.datamodule, self.checkpoints, Path(root).expanduser())
+        run.open(
+            self.saved_config, config.trainer.logger in (None, True), self.ckpt_path if subcommand == "fit" else None
+        )
+        if subcommand == "fit":
+            self.checkpoint = None  # Lightning reads the file again, and this copy is large.
+            run.fit(self.ckpt_path)
+        else:
+            assert self.checkpoint is not None
+            run.score(subcommand, self.checkpoint)

@@ -1,0 +1,5 @@
+"""Using a trained model."""
+
+from fgdg.inference.checkpoints import load_model
+
+__all__ = ["load_model"]

@@ -1,0 +1,216 @@
+"""What every method shares: the backbone, the head, the optimiser and the training step."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+
+import fgdg
+from fgdg.backbones import create_backbone, has_released_weights
+from fgdg.data import Batch, DomainData, Needs, Task
+from fgdg.errors import FgdgError, listing, require
+from fgdg.methods.evaluation import Evaluated
+from fgdg.methods.schedules import Schedule, rate_factor
+from fgdg.ops import ranks
+from fgdg.seeds import derive, run_seed
+from fgdg.storage import FORMATS, plain
+
+
+class Step(NamedTuple):
+    """What a method computes from one batch."""
+
+    terms: dict[str, Tensor]
+    """Weighted scalars whose sum is the loss."""
+    pooled: Tensor
+    """(V, num_features), for the V views that were trained on."""
+    fine: Tensor
+    """(V)"""
+    ids: Tensor
+    """(V): views of one image share its id."""
+    stats: Mapping[str, Tensor] = {}
+    """Scalars that are only logged."""
+
+
+class Method(Evaluated):
+    """A backbone and a linear head. A subclass writes `step`.
+
+    Args:
+        task: The classes and the image size. The command line takes it from the data.
+        backbone: A VMamba variant such as `vmamba_tiny_s2l5`, or a timm name such as `resnet18.a1_in1k`.
+        pretrained: True, false or a weight file. By default, true for every backbone that has released weights.
+        optimizer: SGD uses Nesterov momentum.
+        lr: The backbone's learning rate.
+        head_lr_scale: All other layers learn this many times as fast.
+        weight_decay: On every parameter.
+        betas: Adam's.
+        momentum: SGD's.
+        schedule: `cosine` falls to 0 over the run, and `step` falls tenfold at each of `lr_drops`.
+        lr_drops: Shares of the run.
+        warmup: Share of the run over which the rate rises from 0.
+        activation_checkpointing: Save memory by running each stage again in the backward pass.
+    """
+
+    registry: ClassVar[dict[str, type["Method"]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.registry[cls.__name__] = cls
+
+    def __init__(
+        self,
+        task: Task | dict[str, Any],
+        backbone: str = "resnet18.a1_in1k",
+        pretrained: bool | str | None = None,
+        optimizer: Literal["adam", "adamw", "sgd"] = "adam",
+        lr: float = 1e-4,
+        head_lr_scale: float = 1.0,
+        weight_decay: float = 0.0,
+        betas: tuple[float, float] = (0.9, 0.999),
+        momentum: float = 0.9,
+        schedule: Schedule = "constant",
+        lr_drops: tuple[float, ...] = (0.8,),
+        warmup: float = 0.0,
+        activation_checkpointing: bool = False,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        self.hparams.update(plain(self.hparams))
+        require(lr > 0, "--model.lr", lr, "above 0")
+        for name, value in {"head_lr_scale": head_lr_scale, "weight_decay": weight_decay}.items():
+            require(value >= 0, f"--model.{name}", value, "at least 0")
+        for name, shares in {"betas": betas, "momentum": [momentum], "warmup": [warmup], "lr_drops": lr_drops}.items():
+            require(all(0 <= share < 1 for share in shares), f"--model.{name}", self.hparams[name], "from 0 to below 1")
+
+        self.task = task if isinstance(task, Task) else Task(**task)
+        self.seed = run_seed()
+        weights = str(pretrained) if isinstance(pretrained, Path) else pretrained
+        self.pretrained = has_released_weights(backbone) if weights is None else weights
+        self.backbone = create_backbone(backbone, self.pretrained, self.task.image_size)
+        self.backbone.recompute = activation_checkpointing
+        self.head = nn.Linear(self.backbone.num_features, len(self.task.classes))
+        self.generator = torch.Generator()
+        """For a method's own random draws. It is seeded afresh for each batch, alike on every rank."""
+        self.total_steps = 1
+
+    def step(self, batch: Batch) -> Step:
+        """The loss terms for one batch."""
+        raise NotImplementedError
+
+    @property
+    def needs(self) -> Needs:
+        """What the method asks of its data and backbone."""
+        return Needs()
+
+    @property
+    def progress(self) -> float:
+        """The share of the optimiser's steps that is done."""
+        return self.global_step / self.total_steps
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Turn RGB images (B, 3, H, W) in [0, 1] into logits (B, classes)."""
+        return self.head(self.backbone(images))
+
+    def uniform(self, *shape: int) -> Tensor:
+        """Draws from [0, 1), a row an image. They are this rank's rows of one draw for the global batch."""
+        everyone = torch.rand(shape[0] * ranks.world_size(), *shape[1:], generator=self.generator)
+        return ranks.own_rows(everyone).to(self.device)
+
+    def check_needs(self) -> None:
+        """Say why the method cannot be trained on its task, if it cannot."""
+        name, needs, task = type(self).__name__, self.needs, self.task
+        if len(task.sources) < needs.domains:
+            raise FgdgError(
+                f"{name} compares source domains and needs {needs.domains}, but there is only {listing(task.sources)}",
+                "add a domain to --data.sources, or choose another --model",
+            )
+        if needs.coarse_labels and not task.levels:
+            raise FgdgError(f"{name} needs coarse labels", "add them to the data, or choose another --model")
+        if needs.pretrained and not self.pretrained:
+            raise FgdgError(f"{name} needs pretrained weights", "set --model.pretrained to true or to a file")
+
+    def on_fit_start(self) -> None:
+        """Check the needs."""
+        self.check_needs()
+
+    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+        """Sum and log the terms of `step`."""
+        self.val_scores = None
+        self.generator.manual_seed(derive(self.seed, "method", self.current_epoch, batch_index))
+        torch.manual_seed(derive(self.seed, "dropout", self.current_epoch, batch_index, ranks.rank()))
+        step = self.step(batch)
+        terms = {**step.terms, "total": torch.stack([term.float() for term in step.terms.values()]).sum()}
+        scalars = {f"loss/{name}": term for name, term in terms.items()} | dict(step.stats)
+        # Averaged first, so that every rank logs the same figures and stops together.
+        means = ranks.mean_over_ranks(torch.stack([value.detach().float() for value in scalars.values()])).cpu()
+        if broken := [name for name, mean in zip(step.terms, means, strict=False) if not mean.isfinite()]:
+            raise FgdgError(
+                f"the loss term {listing(broken)} became NaN or infinite in epoch {self.current_epoch + 1}, "
+                f"step {self.global_step + 1}",
+                "lower --model.lr or that term's weight, or set --trainer.gradient_clip_val",
+                "the checkpoints of earlier epochs are kept",
+            )
+        self.log_dict(dict(zip(scalars, means, strict=True)), on_step=True, on_epoch=True, batch_size=len(batch.ids))
+        self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+        return terms["total"]
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        """One optimiser for every trainable layer, on a schedule that follows its steps."""
+        settings = self.hparams
+        trainable = [(name.startswith("backbone."), p) for name, p in self.named_parameters() if p.requires_grad]
+        groups = [
+            {"params": [p for inside, p in trainable if inside], "lr": settings["lr"]},
+            {"params": [p for inside, p in trainable if not inside], "lr": settings["lr"] * settings["head_lr_scale"]},
+        ]
+        # Fused optimisers unscale float16 gradients themselves, after Lightning would clip them.
+        fused = self.device.type in ("cpu", "cuda") and self.trainer.precision != "16-mixed"
+        shared = {"weight_decay": settings["weight_decay"], "fused": fused}
+        optimizer: torch.optim.Optimizer
+        if settings["optimizer"] == "sgd":
+            momentum = settings["momentum"]
+            optimizer = torch.optim.SGD(groups, momentum=momentum, nesterov=momentum > 0, **shared)
+        else:
+            adam = torch.optim.AdamW if settings["optimizer"] == "adamw" else torch.optim.Adam
+            optimizer = adam(groups, betas=tuple(settings["betas"]), **shared)
+
+        if self.trainer.estimated_stepping_batches in (-1, float("inf")):
+            raise FgdgError("schedules and ramps need to know when the run ends", "set --trainer.max_epochs")
+        self.total_steps = max(1, int(self.trainer.estimated_stepping_batches))
+        shape = settings["schedule"], settings["lr_drops"], settings["warmup"]
+        scheduler = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda done: rate_factor(shape[0], min(1, done / self.total_steps), *shape[1:])
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def description(self) -> dict[str, Any]:
+        """The class and arguments that build this method again."""
+        arguments = {name: value for name, value in self.hparams.items() if name != "task"}
+        return {"name": type(self).__name__, "arguments": arguments}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Add all that is needed to use the checkpoint alone, as plain values."""
+        data = getattr(self.trainer, "datamodule", None)
+        checkpoint["fgdg"] = {
+            "format": FORMATS["checkpoint"],
+            "version": fgdg.__version__,
+            "seed": self.seed,
+            "method": self.description(),
+            "task": plain(self.task),
+            "data": data.description() if isinstance(data, DomainData) else None,
+            "val": self.val_scores,
+        }
+        # So that Lightning's `load_from_checkpoint` downloads nothing.
+        checkpoint["hyper_parameters"] = {**self.hparams, "pretrained": False}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Refuse weights whose logits stand for other classes."""
+        saved = checkpoint["fgdg"]["task"]["classes"]
+        if saved != self.task.classes:
+            changed = sorted(set(saved) ^ set(self.task.classes)) or ["their order"]
+            raise FgdgError(
+                f"the classes have changed since the checkpoint was saved: {listing(changed)}",
+                "use the data it was trained on, or start a new run from its weights with --init_from",
+            )
+        self.val_scores = checkpoint["fgdg"]["val"]

@@ -1,0 +1,127 @@
+"""HSSH: Bi, Yi, Zhan, Ji and Xia, AAAI 2025. `docs/methods.md` maps its equations to this code."""
+
+import logging
+from contextlib import nullcontext
+from typing import Any, Literal, NamedTuple
+
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fgdg.backbones.norms import frozen_statistics
+from fgdg.data import Batch
+from fgdg.errors import require
+from fgdg.losses.hyperbolic import HyperbolicConsistency
+from fgdg.methods.base import Method, Step
+from fgdg.ops import style
+from fgdg.ops.poincare import edge_share
+from fgdg.ops.ranks import gather
+
+log = logging.getLogger(__name__)
+
+
+class Stream(NamedTuple):
+    """One pass through the backbone."""
+
+    maps: list[Tensor]
+    """(B, C, H, W) for each hallucinated stage."""
+    pooled: Tensor
+    """(B, num_features)"""
+
+
+class HSSH(Method):
+    """Hyperbolic state space hallucination (Bi et al., AAAI 2025).
+
+    Args:
+        stages: The stages whose output is restyled, counted from 1.
+        curvature: The c of the Poincaré ball.
+        hmc_weight: The λ of Eq. 10.
+        slopes: Fit a slope to each `image`, or one to the `batch`, as Eq. 2 is printed.
+        new_style: `rotate` an image's styles to the new slope, or put them on the new `line`.
+        literal_ball: Take Eq. 6-7 as printed. The distance then saturates on real features.
+        restyled_batch_norm: Let the restyled stream move BatchNorm's running statistics.
+    """
+
+    def __init__(
+        self,
+        stages: tuple[int, ...] = (1, 2, 3, 4),
+        curvature: float = 0.1,
+        hmc_weight: float = 0.5,
+        slopes: Literal["image", "batch"] = "image",
+        new_style: Literal["rotate", "line"] = "rotate",
+        literal_ball: bool = False,
+        restyled_batch_norm: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        count = len(self.backbone.widths)
+        known = bool(stages) and set(stages) <= set(range(1, count + 1))
+        require(known, "--model.stages", list(stages), f"a list of one or more stages from 1 to {count}")
+        require(curvature > 0, "--model.curvature", curvature, "above 0")
+        require(hmc_weight >= 0, "--model.hmc_weight", hmc_weight, "at least 0")
+        self.stages = sorted(set(stages))
+        self.hmc_weight, self.slopes, self.restyled_batch_norm = hmc_weight, slopes, restyled_batch_norm
+        self.move_style = style.rotate if new_style == "rotate" else style.onto_line
+        self.consistency = HyperbolicConsistency(curvature, literal_ball)
+
+    def step(self, batch: Batch) -> Step:
+        """The terms of Eq. 10."""
+        clean, restyled, stats = self.two_streams(batch.images)
+        terms = {
+            "cls": cross_entropy(self.head(clean.pooled), batch.fine),
+            "cls_restyled": cross_entropy(self.head(restyled.pooled), batch.fine),
+        }
+        if self.hmc_weight:
+            terms["hmc"] = self.hmc_weight * self.consistency(clean.maps, restyled.maps, self.groups(batch))
+        return Step(terms, clean.pooled, batch.fine, batch.ids, stats)
+
+    def two_streams(self, images: Tensor) -> tuple[Stream, Stream, dict[str, Tensor]]:
+        """The clean and the restyled pass, which share all before the first hallucination, and figures to log."""
+        clean = restyled = self.backbone.embed(images)
+        clean_maps, restyled_maps = [], []
+        stats: dict[str, Tensor] = {}
+        for index in range(len(self.backbone.widths)):
+            shared = restyled is clean
+            clean = self.backbone.run(index, clean)
+            with nullcontext() if self.restyled_batch_norm else frozen_statistics(self.backbone):
+                restyled = clean if shared else self.backbone.run(index, restyled)
+            if index + 1 in self.stages:
+                maps, figures = self.hallucinate(restyled.map)
+                restyled = restyled._replace(map=maps)
+                clean_maps.append(clean.map)
+                restyled_maps.append(maps)
+                stats |= {f"stage{index + 1}/{name}": value for name, value in figures.items()}
+        pooled = self.backbone.pool(clean), self.backbone.pool(restyled)
+        return Stream(clean_maps, pooled[0]), Stream(restyled_maps, pooled[1]), stats
+
+    def hallucinate(self, maps: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """Eq. 1-3: give maps (B, C, H, W) styles of a slope drawn from the batch's widened range."""
+        own = style.style_of(maps)
+        everyone = style.Style(*map(gather, own))
+        pooled_slope = style.slope(everyone, pooled=True)
+        seen = style.slope(everyone) if self.slopes == "image" else pooled_slope
+        low, high = style.widen(seen)
+        drawn = low + (high - low) * self.uniform(len(maps))
+        new = self.move_style(own, drawn)
+        start = style.slope(own)
+        figures = {
+            "slope_pooled": pooled_slope,
+            "slope_min": seen.min(),
+            "slope_max": seen.max(),
+            "widened_min": low,
+            "widened_max": high,
+            "slope_change_drawn": (drawn - start).abs().mean(),
+            "slope_change_reached": (style.slope(new) - start).abs().mean(),
+            "near_edge": edge_share(self.consistency.embed(own.mu[..., None, None]), self.consistency.curvature),
+        }
+        return style.restyle(maps, own, new), figures
+
+    def groups(self, batch: Batch) -> Tensor:
+        """The labels (B) whose images Eq. 8 pulls together."""
+        level = self.task.coarse_level
+        return batch.fine if level is None else batch.coarse[:, list(self.task.levels).index(level)]
+
+    def on_fit_start(self) -> None:
+        """Say when the fine labels stand in for coarse ones."""
+        super().on_fit_start()
+        if self.task.coarse_level is None and self.hmc_weight:
+            log.info("the data has no coarse labels, so HSSH's consistency term uses the fine ones")
