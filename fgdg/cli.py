@@ -22,6 +22,11 @@ _COMMANDS = {
     "fit": _Command("train, then test the chosen checkpoint on the targets"),
     "validate": _Command("score a checkpoint on its validation images"),
     "test": _Command("score a checkpoint on the targets"),
+    "check": _Command("look at the data without training", "fgdg.experiments.check:check"),
+    "download": _Command("fetch and unpack a benchmark", "fgdg.data.download:download"),
+    "explain": _Command("draw every figure for a finished run, or for two", "fgdg.inference.explain:explain"),
+    "predict": _Command("label new images", "fgdg.inference.predict:predict"),
+    "export": _Command("write a model as ONNX", "fgdg.inference.export:export"),
 }
 
 

@@ -45,6 +45,7 @@ def quick():
         *("--data.image_size", "32", "--data.batch_size", "8", "--data.num_workers", "0"),
         *("--trainer.max_epochs", "1", "--trainer.limit_train_batches", "2"),
         *("--trainer.accelerator", "cpu", "--trainer.enable_progress_bar", "false"),
+        *("--figures.enabled", "false"),
     ]
 
 

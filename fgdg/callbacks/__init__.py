@@ -1,6 +1,7 @@
 """Thin Lightning callbacks."""
 
 from fgdg.callbacks.checkpoints import Checkpoints
+from fgdg.callbacks.figures import Figures
 from fgdg.callbacks.progress import EpochLines
 
-__all__ = ["Checkpoints", "EpochLines"]
+__all__ = ["Checkpoints", "EpochLines", "Figures"]

@@ -1,5 +1,8 @@
 """Data modules. Each is a way to build an index; splits, samplers, views and loaders are shared."""
 
+import pkgutil
+from importlib import import_module
+
 from fgdg.data.base import DomainData
 from fgdg.data.contracts import Batch, Needs, Task
 from fgdg.data.cub import CUBPaintings
@@ -9,3 +12,7 @@ from fgdg.data.index import Index
 from fgdg.data.manifest import Manifest
 
 __all__ = ["Batch", "CUBPaintings", "Demo", "DomainData", "Folder", "Index", "Manifest", "Needs", "Task"]
+
+# Importing a data module registers it, so a new benchmark is one file.
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

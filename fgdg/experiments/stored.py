@@ -85,8 +85,8 @@ def check_model_flags(checkpoint: dict[str, Any], section: dict[str, Any], args:
 
 
 def _section(registry: dict[str, Any], description: dict[str, Any]) -> dict[str, Any]:
-    kind = registered(registry, description["name"])
-    return {"class_path": f"{kind.__module__}.{kind.__qualname__}", "init_args": description["arguments"]}
+    registered(registry, description["name"])
+    return {"class_path": description["name"], "init_args": description["arguments"]}
 
 
 def _flags(method: dict[str, Any], data: dict[str, Any], seed: int, settings: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import disable_possible_user_warnings
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
-from fgdg.callbacks import Checkpoints, EpochLines
+from fgdg.callbacks import Checkpoints, EpochLines, Figures
 from fgdg.data import DomainData, Task
 from fgdg.errors import FgdgError, listing
 from fgdg.experiments import stored
@@ -82,6 +82,7 @@ class TrainerCLI(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         """The flags beside Lightning's own."""
+        parser.add_lightning_class_args(Figures, "figures")
         parser.add_argument(
             "--ckpt_path",
             type=str | None,
@@ -127,6 +128,9 @@ class TrainerCLI(LightningCLI):
         config = self.config[self.command]
         self.saved_config = yaml.safe_load(self._parser(self.command).dump(config, skip_unset=False))
         self.saved_config |= {"config_format": FORMATS["config"], "ckpt_path": None}
+        for key in ("model", "data"):  # Our own classes go by their names, which outlast any move between modules.
+            path = self.saved_config[key]["class_path"]
+            self.saved_config[key]["class_path"] = path.rpartition(".")[2] if path.startswith("fgdg.") else path
         self.config_init = self.parser.instantiate(self.config)
         self._build_trainer(config.trainer)
         self.datamodule = self._build("data")
