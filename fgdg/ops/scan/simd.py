@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 __all__ = ["LANES", "add_to", "exp", "load", "prefetch", "scratch", "softplus", "splat", "store", "totals"]
 
@@ -28,6 +28,8 @@ _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _LOG2_E = 1 / math.log(2)
 # Adding this to a small float32 rounds it to an integer, and leaves that, with an exponent's bias, in the lowest bits.
 _ROUNDER = 1.5 * 2**23 + 127
+# Numba's annotation of this decorator counts the typing context among the caller's arguments.
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 class _Vector(types.Type):
@@ -80,7 +82,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(cgutils.get_item_pointer(context, builder, array_kind, array, index), _FLOATS.as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """Read the vector that starts at a tuple `index` of a C-contiguous float32 array. Bounds are not checked."""
 
@@ -90,7 +92,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     return _vector(array, index), lower
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector where `load` would read it."""
 
@@ -100,7 +102,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, _vector), lower
 
 
-@intrinsic
+@_intrinsic
 def add_to(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Add a vector to the one that `load` would read."""
 
@@ -111,7 +113,7 @@ def add_to(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, _vector), lower
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to fetch what `load` would read. The processor cannot foresee a scan's order by itself."""
 
@@ -127,13 +129,13 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), lower
 
 
-@intrinsic
+@_intrinsic
 def splat(typing: Any, scalar: Any) -> Any:
     """Copy a scalar to every lane."""
     return _vector(scalar), lambda *call: _vectors(*call)[0]
 
 
-@intrinsic
+@_intrinsic
 def totals(typing: Any, first: Any, second: Any) -> Any:
     """Sum the lanes of each of two vectors, always in the same order. The two share the later shuffles."""
 
@@ -143,9 +145,10 @@ def totals(typing: Any, first: Any, second: Any) -> Any:
 
         half, quarter = LANES // 2, LANES // 4
         low, high = list(range(half)), list(range(half, LANES))
-        folded = [builder.fadd(pick(v, v, low), pick(v, v, high), flags=["contract"]) for v in values]
+        one, two = [builder.fadd(pick(v, v, low), pick(v, v, high), flags=["contract"]) for v in values]
         both = [*low[:quarter], *high[:quarter]]
-        sums, distance = builder.fadd(pick(*folded, both), pick(*folded, [lane + quarter for lane in both])), quarter
+        sums = builder.fadd(pick(one, two, both), pick(one, two, [lane + quarter for lane in both]))
+        distance = quarter
         while distance := distance // 2:
             sums = builder.fadd(sums, pick(sums, sums, [lane ^ distance for lane in low]))
         results = [builder.extract_element(sums, ir.IntType(32)(lane)) for lane in (0, quarter)]
@@ -154,7 +157,7 @@ def totals(typing: Any, first: Any, second: Any) -> Any:
     return types.UniTuple(types.float32, 2)(_vector, _vector), lower
 
 
-@intrinsic
+@_intrinsic
 def _multiply_add(typing: Any, x: Any, y: Any, z: Any) -> Any:
     """Compute x y + z in one instruction. Left to itself, LLVM does not fuse a product that is used twice."""
 
@@ -166,7 +169,7 @@ def _multiply_add(typing: Any, x: Any, y: Any, z: Any) -> Any:
     return _vector(x, y, z), lower
 
 
-@intrinsic
+@_intrinsic
 def _if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """Lane by lane, `then if left < right else otherwise`. NaN is not less than anything."""
 
@@ -177,7 +180,7 @@ def _if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
     return _vector(left, right, then, otherwise), lower
 
 
-@intrinsic
+@_intrinsic
 def _power_of_two(typing: Any, rounded: Any) -> Any:
     """2^i from i + _ROUNDER, by moving i to the exponent's bits."""
 
