@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from fgdg.data.images import UnreadableImage, find_unreadable, list_images, read_image
+
+RED, GREY = (200, 30, 30), (120, 120, 120)
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "colour"),
+    [
+        ("grey.jpg", Image.new("L", (8, 6), 120), GREY),
+        ("bits.png", Image.new("1", (8, 6), 1), (255, 255, 255)),
+        ("palette.png", Image.new("RGB", (8, 6), RED).quantize(), RED),
+        ("palette.gif", Image.new("RGB", (8, 6), RED).quantize(), RED),
+        ("opaque.png", Image.new("RGBA", (8, 6), (*RED, 255)), RED),
+        ("clear.png", Image.new("RGBA", (8, 6), (0, 0, 0, 0)), (255, 255, 255)),
+        ("half clear.png", Image.new("LA", (8, 6), (0, 135)), GREY),
+        ("cmyk.jpg", Image.new("RGB", (8, 6), RED).convert("CMYK"), RED),
+        ("cmyk.tif", Image.new("RGB", (8, 6), RED).convert("CMYK"), RED),
+        ("deep.png", Image.fromarray(np.full((6, 8), 120 * 257, np.uint16)), GREY),
+        ("deep.tiff", Image.fromarray(np.full((6, 8), 120 * 257, ">u2")), GREY),
+        ("float.tif", Image.new("F", (8, 6), 120 / 255), GREY),
+        ("é té.WEBP", Image.new("RGB", (8, 6), RED), RED),
+    ],
+)
+def test_every_kind_of_image_keeps_its_colour(tmp_path, name, image, colour):
+    image.save(tmp_path / name)
+    assert list_images(tmp_path) == [name]
+    read = read_image(tmp_path / name, least_side=6)
+    assert (read.mode, read.size) == ("RGB", (8, 6))
+    assert np.abs(np.asarray(read, int) - colour).max() <= 3
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+def test_exif_rotation_is_applied_once(tmp_path, suffix):
+    upright = Image.new("L", (32, 64))
+    upright.paste(255, (0, 0, 32, 32))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).convert("RGB").save(tmp_path / f"a.{suffix}", exif=exif)
+    read = read_image(tmp_path / f"a.{suffix}")
+    assert read.size == (32, 64)
+    assert read.getpixel((16, 8))[0] > 240 > 15 > read.getpixel((16, 56))[0]
+
+
+def test_a_large_jpeg_is_decoded_no_larger_than_needed(tmp_path):
+    Image.new("RGB", (1600, 1200)).save(tmp_path / "a.jpg")
+    sizes = [read_image(tmp_path / "a.jpg", side).size for side in (150, 151, None)]
+    assert sizes == [(200, 150), (400, 300), (1600, 1200)]
+
+
+def test_listing_leaves_out_litter_and_follows_links(tmp_path, place_images):
+    root = place_images(tmp_path / "root", ["a/1.JPG", "a/._1.jpg", "__MACOSX/a/1.jpg", ".thumbs/1.png"])
+    (root / "a/.DS_Store").touch()
+    (root / "a/notes.txt").touch()
+    (root / "b").symlink_to(place_images(tmp_path / "elsewhere", ["2.png"]))
+    (root / "a/loop").symlink_to(root)
+    (root / "a/3.png").symlink_to(tmp_path / "elsewhere/2.png")
+    assert list_images(root) == ["a/1.JPG", "a/3.png", "b/2.png"]
+
+
+def test_unreadable_files_are_named_with_the_reason(tmp_path):
+    Image.effect_noise((256, 256), 60).save(tmp_path / "good.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "good.jpg").read_bytes()[:-2000])
+    (tmp_path / "page.jpg").write_text("<html>")
+    Image.new("F", (4, 4), 900.0).save(tmp_path / "heights.tif")
+    reasons = {"cut.jpg": "truncated", "page.jpg": "not an image", "gone.jpg": "No such file", "heights.tif": "900"}
+    found = find_unreadable([tmp_path / name for name in ["good.jpg", *reasons]])
+    assert [path.name for path in found] == list(reasons)
+    for path, message in found.items():
+        assert str(path) in message and reasons[path.name] in message
+
+
+def test_the_pixel_limit_is_stated(tmp_path):
+    (tmp_path / "huge.pgm").write_bytes(b"P5 14000 14000 255\n")
+    with pytest.raises(UnreadableImage, match="limit of 178,956,970 pixels"):
+        read_image(tmp_path / "huge.pgm")
