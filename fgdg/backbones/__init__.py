@@ -8,19 +8,23 @@ __all__ = ["Backbone", "Features", "create_backbone", "has_released_weights", "l
 
 def has_released_weights(name: str) -> bool:
     """Whether `pretrained=True` means anything for this backbone."""
-    return name != "vmamba_mini"
+    return name not in ("convnet", "vmamba_mini")
 
 
 def create_backbone(name: str, pretrained: bool | str = False, image_size: int = 224) -> Backbone:
     """Build a backbone by name.
 
     Args:
-        name: A VMamba variant, or a timm name such as `resnet18.a1_in1k`.
+        name: `convnet`, a VMamba variant, or a timm name such as `resnet18.a1_in1k`.
         pretrained: True for the released weights, False for random ones, or a weight file.
         image_size: The side of the images it will see.
     """
+    if name == "convnet":
+        from fgdg.backbones.convnet import create_convnet
+
+        return create_convnet(pretrained, image_size)
     if name in VARIANTS:
         return create_vmamba(name, pretrained)
     from fgdg.backbones.timm_models import create_timm  # timm takes seconds to import.
 
-    return create_timm(name, pretrained, image_size, others=list(VARIANTS))
+    return create_timm(name, pretrained, image_size, others=["convnet", *VARIANTS])

@@ -1,6 +1,8 @@
 """What every method shares: the backbone, the head, the optimiser and the training step."""
 
+import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -12,11 +14,14 @@ import fgdg
 from fgdg.backbones import create_backbone, has_released_weights
 from fgdg.data import Batch, DomainData, Needs, Task
 from fgdg.errors import FgdgError, listing, require
+from fgdg.losses.metric import MetricLoss, MetricSettings
 from fgdg.methods.evaluation import Evaluated
 from fgdg.methods.schedules import Schedule, rate_factor
 from fgdg.ops import ranks
 from fgdg.seeds import derive, run_seed
 from fgdg.storage import FORMATS, plain
+
+log = logging.getLogger(__name__)
 
 
 class Step(NamedTuple):
@@ -39,7 +44,7 @@ class Method(Evaluated):
 
     Args:
         task: The classes and the image size. The command line takes it from the data.
-        backbone: A VMamba variant such as `vmamba_tiny_s2l5`, or a timm name such as `resnet18.a1_in1k`.
+        backbone: `convnet`, a VMamba variant such as `vmamba_tiny_s2l5`, or a timm name such as `resnet18.a1_in1k`.
         pretrained: True, false or a weight file. By default, true for every backbone that has released weights.
         optimizer: SGD uses Nesterov momentum.
         lr: The backbone's learning rate.
@@ -51,9 +56,12 @@ class Method(Evaluated):
         lr_drops: Shares of the run.
         warmup: Share of the run over which the rate rises from 0.
         activation_checkpointing: Save memory by running each stage again in the backward pass.
+        plugin: Add FACT-DML's metric loss, with these settings, to the features that the method trains on.
     """
 
     registry: ClassVar[dict[str, type["Method"]]] = {}
+    own_needs = Needs()
+    """What a subclass asks of its data and backbone. `needs` adds what the metric loss asks."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -74,6 +82,7 @@ class Method(Evaluated):
         lr_drops: tuple[float, ...] = (0.8,),
         warmup: float = 0.0,
         activation_checkpointing: bool = False,
+        plugin: MetricSettings | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -94,15 +103,29 @@ class Method(Evaluated):
         self.generator = torch.Generator()
         """For a method's own random draws. It is seeded afresh for each batch, alike on every rank."""
         self.total_steps = 1
+        self.metric = None if plugin is None else self.build_metric(plugin, "--model.plugin")
+
+    def build_metric(self, settings: MetricSettings | dict[str, Any], flag: str) -> MetricLoss:
+        """The metric loss for this backbone and task. Configs and checkpoints hold its settings as a dict."""
+        settings = MetricSettings(**plain(settings))
+        settings.check(flag)
+        metric = MetricLoss(settings, self.backbone.num_features, len(self.task.classes))
+        # Every rank computes the same statistics, so DDP need not send them, up to 128 MiB, before each step.
+        self._ddp_params_and_buffers_to_ignore = [name for name, _ in metric.named_buffers("metric")]
+        return metric
 
     def step(self, batch: Batch) -> Step:
         """The loss terms for one batch."""
         raise NotImplementedError
 
+    def after_step(self, done: int) -> None:
+        """Update whatever trails the weights, now that the optimiser has taken `done` steps."""
+
     @property
     def needs(self) -> Needs:
-        """What the method asks of its data and backbone."""
-        return Needs()
+        """What the method, with its metric loss if it has one, asks of its data and backbone."""
+        least = 1 if self.metric is None else 2
+        return replace(self.own_needs, images_per_class=max(self.own_needs.images_per_class, least))
 
     @property
     def progress(self) -> float:
@@ -135,12 +158,20 @@ class Method(Evaluated):
         """Check the needs."""
         self.check_needs()
 
+    def whole_step(self, batch: Batch) -> Step:
+        """`step`, with the terms and figures of the metric loss if there is one."""
+        step = self.step(batch)
+        if self.metric is None:
+            return step
+        terms, figures = self.metric(step.pooled, step.fine, step.ids, self.progress, self.generator)
+        return step._replace(terms=step.terms | terms, stats={**step.stats, **figures})
+
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        """Sum and log the terms of `step`."""
+        """Sum and log the terms of `whole_step`."""
         self.val_scores = None
         self.generator.manual_seed(derive(self.seed, "method", self.current_epoch, batch_index))
         torch.manual_seed(derive(self.seed, "dropout", self.current_epoch, batch_index, ranks.rank()))
-        step = self.step(batch)
+        step = self.whole_step(batch)
         terms = {**step.terms, "total": torch.stack([term.float() for term in step.terms.values()]).sum()}
         scalars = {f"loss/{name}": term for name, term in terms.items()} | dict(step.stats)
         # Averaged first, so that every rank logs the same figures and stops together.
@@ -155,6 +186,30 @@ class Method(Evaluated):
         self.log_dict(dict(zip(scalars, means, strict=True)), on_step=True, on_epoch=True, batch_size=len(batch.ids))
         self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
         return terms["total"]
+
+    def configure_gradient_clipping(
+        self, optimizer: torch.optim.Optimizer, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        """Clip as the trainer says, or else as the metric loss does."""
+        if gradient_clip_val is None and self.metric is not None and self.metric.settings.clip:
+            nn.utils.clip_grad_norm_(self.parameters(), self.metric.settings.clip)
+        else:
+            super().configure_gradient_clipping(optimizer, gradient_clip_val, gradient_clip_algorithm)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        """Lightning calls this once for all the batches whose gradients are accumulated."""
+        done = self.global_step + 1
+        super().optimizer_step(*args, **kwargs)
+        self.after_step(done)
+
+    def on_train_end(self) -> None:
+        """Report the leak measure."""
+        figures = self.trainer.callback_metrics
+        if "dml/loss_epoch" in figures:
+            loss, shuffled = (float(figures[f"dml/{name}_epoch"]) for name in ("loss", "loss_shuffled"))
+            sound = shuffled >= max(2 * loss, loss + 1)
+            verdict = "" if sound else ": it barely depends on them, so the labels leak or training was too short"
+            log.info("metric loss in the last epoch: %.2f, and %.2f on shuffled features%s", loss, shuffled, verdict)
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         """One optimiser for every trainable layer, on a schedule that follows its steps."""

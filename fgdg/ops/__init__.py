@@ -1,5 +1,5 @@
 """Tensor functions, free of Lightning."""
 
-from fgdg.ops import poincare, style
+from fgdg.ops import fourier, poincare, style
 
-__all__ = ["poincare", "style"]
+__all__ = ["fourier", "poincare", "style"]

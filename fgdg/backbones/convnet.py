@@ -1,0 +1,54 @@
+"""The four-layer network of Digits-DG (Zhou et al., AAAI 2020)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d, max_pool2d
+
+from fgdg.backbones.base import Backbone, Features
+from fgdg.backbones.weights import read_state_dict
+from fgdg.errors import FgdgError, require
+
+_WIDTH = 64
+
+
+class ConvNet(Backbone):
+    """Four stages of a 3 x 3 convolution, ReLU and max-pooling. A 32-pixel image ends as 64 x 2 x 2 features."""
+
+    def __init__(self) -> None:
+        super().__init__([_WIDTH] * 4, _WIDTH * 2 * 2, mean=[0.5] * 3, std=[0.5] * 3)
+        layers = [nn.Conv2d(inputs, _WIDTH, 3, padding=1) for inputs in (3, _WIDTH, _WIDTH, _WIDTH)]
+        for layer in layers:
+            assert layer.bias is not None
+            nn.init.kaiming_normal_(layer.weight)
+            nn.init.zeros_(layer.bias)
+        self.layers = nn.ModuleList(layers)
+
+    def stem(self, normalised: Tensor) -> Features:
+        """Only a change to channels-last memory, where convolutions and pooling run fastest."""
+        return Features(normalised.contiguous(memory_format=torch.channels_last))
+
+    def stage(self, index: int, features: Features) -> Features:
+        """ReLU and the maximum commute, so pooling first gives the same map for a quarter of the work."""
+        return Features(max_pool2d(self.layers[index](features.map), 2).relu())
+
+    def pool(self, features: Features) -> Tensor:
+        """The flattened map. Other image sizes are first averaged to 2 x 2."""
+        maps = features.map
+        return (maps if maps.shape[2:] == (2, 2) else adaptive_avg_pool2d(maps, 2)).flatten(1)
+
+
+def create_convnet(pretrained: bool | str, image_size: int) -> ConvNet:
+    """The network with random weights, or with those in a file."""
+    require(image_size >= 16, "--data.image_size", image_size, "at least 16 for convnet, which halves it four times")
+    if pretrained is True:
+        raise FgdgError("convnet has no released weights", "set --model.pretrained to false or to a file")
+    model = ConvNet()
+    if pretrained:
+        try:
+            model.load_state_dict(read_state_dict(pretrained))
+        except RuntimeError as error:
+            raise FgdgError(
+                f"{pretrained} does not hold weights for convnet",
+                "give a saved `model.backbone.state_dict()`, or start from a run's checkpoint with --init_from",
+            ) from error
+    return model

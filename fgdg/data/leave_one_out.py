@@ -1,0 +1,64 @@
+"""What PACS, Office-Home and Digits-DG share: `<domain>/[train|val/]<class>/image`, at any depth below the root."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from fgdg.data.base import DomainData
+from fgdg.data.images import list_images
+from fgdg.data.index import SPLITS, Index
+from fgdg.errors import FgdgError, listing
+
+
+def folded(name: str) -> str:
+    """A name without case, spaces, hyphens or underscores, in which the copies of a benchmark differ."""
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def index_domains(root: Path, domains: Sequence[str], classes: Sequence[str]) -> Index:
+    """Find a benchmark's images by the names of their folders.
+
+    Args:
+        root: Any folder above the domains' folders.
+        domains: The names to look for. If empty, any folder of class folders is a domain.
+        classes: In label order.
+    """
+    domain_of, label_of = ({folded(name): name for name in names} for names in (domains, classes))
+    paths = pd.Series(list_images(root), dtype=str)
+    folders = paths.map(lambda path: path.rpartition("/")[0])
+    meanings = {}
+    for folder in folders.unique():
+        *above, label = "", *root.resolve().parts[-2:], *Path(folder).parts
+        split = SPLITS[above.pop().lower()] if above[-1].lower() in SPLITS else ""
+        domain = domain_of.get(folded(above[-1])) if domains else above[-1]
+        if domain:
+            meanings[folder] = domain, label_of.get(folded(label)), split, "/".join(above[3:])
+    found = pd.DataFrame(meanings.values(), index=list(meanings), columns=["domain", "label", "split", "home"])
+    # Other data sets may lie under the same root, with domains of the same names.
+    found = found[found["home"].isin(found["home"][found["label"].notna()])]
+    for domain, homes in found.groupby("domain")["home"].unique().items():
+        if len(homes) > 1:
+            raise FgdgError(
+                f"several folders under {root} hold the domain {domain}: {listing(homes)}",
+                "set --data.root to the folder of one copy",
+            )
+    if len(strangers := found.index[found["label"].isna()]):
+        raise FgdgError(
+            f"not a class of this benchmark, under {root}: {listing(strangers, 3)}",
+            f"its classes are {listing(classes, 10)}",
+            "rename or remove the folder, or train on your own classes with --config folder.yaml",
+        )
+    inside = folders.isin(found.index)
+    table = found.loc[folders[inside]].assign(path=paths[inside].to_numpy())
+    return Index(root, table, pd.DataFrame(index=list(classes)))
+
+
+def no_images(data: DomainData, benchmark: str, domain: str, tree: str, page: str) -> FgdgError:
+    """The error for a domain that is not on disk."""
+    return FgdgError(
+        f"no {benchmark} images of {domain} under {data.root}",
+        f"expected class folders such as {tree}",
+        f"unpack the archive from {page} there, or set --data.root",
+    )

@@ -1,0 +1,85 @@
+"""Implicit semantic data augmentation (Wang et al., NeurIPS 2019). Equation numbers are FACT-DML's."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+__all__ = ["ClassStatistics"]
+
+Covariance = Literal["auto", "full", "diagonal"]
+FULL_LIMIT = 2**27
+"""The most bytes that `auto` spends on full covariances."""
+
+
+class ClassStatistics(nn.Module):
+    """The count, mean and population covariance of all the features seen of each class, in float32.
+
+    Args:
+        classes: How many there are.
+        features: Their width d.
+        covariance: `full` keeps (classes, d, d) and `diagonal` (classes, d). `auto` is full up to 128 MiB.
+    """
+
+    count: Tensor
+    mean: Tensor
+    covariance: Tensor
+
+    def __init__(self, classes: int, features: int, covariance: Covariance = "auto") -> None:
+        super().__init__()
+        self.full = covariance == "full" or (covariance == "auto" and 4 * classes * features**2 <= FULL_LIMIT)
+        self.register_buffer("count", torch.zeros(classes, dtype=torch.long))
+        self.register_buffer("mean", torch.zeros(classes, features))
+        self.register_buffer("covariance", torch.zeros(classes, *[features] * (2 if self.full else 1)))
+
+    @torch.no_grad()
+    def update(self, features: Tensor, labels: Tensor) -> None:
+        """Add features (N, d) of the classes `labels` (N). Rows that are not finite are left out."""
+        finite = features.isfinite().all(1)
+        features, labels = features[finite].float(), labels[finite]
+        present, place, added = labels.unique(return_inverse=True, return_counts=True)
+        with torch.autocast(features.device.type, enabled=False):
+            averaging = (present[:, None] == labels) / added[:, None]
+            batch_mean = averaging @ features
+            centred, shift = features - batch_mean[place], batch_mean - self.mean[present]
+            new = (added / (self.count[present] + added))[:, None]
+            covariance = self.covariance[present]
+            if self.full:
+                # The batch's scatter and the move of the mean, as one product for each class.
+                scattered = (new * averaging).sqrt()[..., None] * centred
+                rows = torch.cat([scattered, ((new * (1 - new)).sqrt() * shift)[:, None]], 1)
+                covariance.mul_(1 - new[..., None]).baddbmm_(rows.mT, rows)
+            else:
+                covariance = covariance.lerp(averaging @ centred.square(), new) + new * (1 - new) * shift.square()
+        self.covariance[present] = covariance
+        self.mean[present] += new * shift
+        self.count[present] += added
+
+    def offsets(self, weight: Tensor, labels: Tensor) -> Tensor:
+        """Eq. 16's ½ (w_j − w_y)ᵀ Σ_y (w_j − w_y), as (N, classes), for a head's `weight` (classes, d).
+
+        It depends on the label alone, so it is computed once for each class among `labels` (N).
+        """
+        present, place = labels.unique(return_inverse=True)
+        with torch.autocast(weight.device.type, enabled=False):
+            covariance, own = self.covariance[present], weight[present]
+            if self.full:
+                directions = weight - own[:, None]
+                spread = (directions @ covariance * directions).sum(2)
+            else:
+                # Multiplied out, so that no (present, classes, d) tensor is built.
+                spread = covariance @ weight.square().T - 2 * (covariance * own) @ weight.T
+                spread = spread + (covariance * own.square()).sum(1, keepdim=True)
+        return spread[place] / 2
+
+    def sample(self, labels: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        """Semantic directions (N, d): a draw from N(0, Σ_y) for each of `labels` (N). The generator is a CPU one."""
+        noise = torch.randn(len(labels), self.mean.shape[1], generator=generator).to(self.mean.device)
+        labels = labels.to(noise.device)
+        if not self.full:
+            return noise * self.covariance[labels].sqrt()
+        for label in labels.unique():
+            # A class with fewer images than features has a singular covariance, which Cholesky would refuse.
+            variances, axes = torch.linalg.eigh(self.covariance[label].double())
+            noise[labels == label] @= (axes * variances.clamp_min(0).sqrt()).T.float()
+        return noise

@@ -1,0 +1,65 @@
+"""Losses on the distances between a batch's embeddings. Each is 0, with a gradient, when it has nothing to compare."""
+
+import torch
+from torch import Tensor
+
+__all__ = ["lifted_structure", "semi_hard_triplets", "triplets"]
+
+_FAR = 1e30
+"""Stands in for infinity, whose gradients would be NaN."""
+
+
+def lifted_structure(embeddings: Tensor, labels: Tensor, margin: float = 1.0, logarithms: int = 2) -> Tensor:
+    """FACT-DML's Eq. 18-19 for embeddings (N, k). With one logarithm it is the loss of Song et al., CVPR 2016."""
+    distances, (positive, negative) = _distances(embeddings), _pairs(labels)
+    crowding = (margin - distances).where(negative, -_FAR).logsumexp(1)
+    both = crowding[:, None] + crowding if logarithms == 2 else torch.logaddexp(crowding[:, None], crowding)
+    return ((distances + both).relu().square() * positive).sum() / (2 * positive.sum()).clamp_min(1)
+
+
+def triplets(embeddings: Tensor, labels: Tensor, margin: float = 1.0) -> Tensor:
+    """FACT-DML's Eq. 14 for embeddings (N, k), as a mean over every triplet."""
+    squared, (positive, negative) = _distances(embeddings).square(), _pairs(labels)
+    count, total = _nearer(squared, negative, squared + margin)
+    hinges = count * (squared + margin) - total
+    return (hinges * positive).sum() / (positive.sum(1) * negative.sum(1)).sum().clamp_min(1)
+
+
+def semi_hard_triplets(
+    queries: Tensor, keys: Tensor, labels: Tensor, queue: Tensor, queue_labels: Tensor, margin: float
+) -> Tensor:
+    """EISNet's loss: the mean of h = ‖q_i − k_j‖² − ‖q_i − n‖² + margin, over the triplets with 0 < h < margin.
+
+    Args:
+        queries: (N, k)
+        keys: (N, k), of the same images. Another image of the query's class gives the positive.
+        labels: (N)
+        queue: (Q, k), the negatives.
+        queue_labels: (Q), with -1 for a place that is still empty.
+        margin: In squared distance.
+    """
+    positive, negative = _pairs(labels)[0], (labels[:, None] != queue_labels) & (queue_labels >= 0)
+    near, far = torch.cdist(queries, keys).square(), torch.cdist(queries, queue).square()
+    count, total = _nearer(far, negative, torch.cat([near + margin, near], 1))
+    count, total = (torch.sub(*values.chunk(2, 1)) for values in (count, total))
+    return ((count * (near + margin) - total) * positive).sum() / (count * positive).sum().clamp_min(1)
+
+
+def _pairs(labels: Tensor) -> tuple[Tensor, Tensor]:
+    same = labels[:, None] == labels
+    return same.clone().fill_diagonal_(False), ~same
+
+
+def _distances(embeddings: Tensor) -> Tensor:
+    centred = embeddings - embeddings.detach().mean(0)  # cdist subtracts squared lengths, so keep them short.
+    return torch.cdist(centred, centred)
+
+
+def _nearer(distances: Tensor, negative: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:
+    """The count and the sum of each row's negative distances below each of its limits.
+
+    Sorting gives the sum over all triplets in the memory of the pairs.
+    """
+    ordered = distances.where(negative, _FAR).sort(1).values
+    count = torch.searchsorted(ordered.detach(), limits.detach())
+    return count, torch.nn.functional.pad(ordered.cumsum(1), (1, 0)).gather(1, count)
