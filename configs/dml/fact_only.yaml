@@ -1,0 +1,3 @@
+# FACT-DML Table 4, first row: the baseline.
+model:
+  class_path: FACT
