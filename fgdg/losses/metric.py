@@ -70,6 +70,11 @@ class MetricLoss(nn.Module):
         length = self.settings.feature_length
         return pooled.float() if length is None else length * normalize(pooled.float(), dim=1)
 
+    def proxies(self) -> Tensor:
+        """The head's rows (classes, d), as the logits use them."""
+        assert self.head is not None
+        return self.head.weight if self.settings.feature_length is None else normalize(self.head.weight, dim=1)
+
     def forward(
         self, pooled: Tensor, labels: Tensor, ids: Tensor, progress: float, generator: torch.Generator | None = None
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
@@ -90,7 +95,7 @@ class MetricLoss(nn.Module):
             terms: dict[str, Tensor] = {}
             points, offsets = features, features.new_zeros(())
             if self.head is not None:
-                weight = self.head.weight if settings.feature_length is None else normalize(self.head.weight, dim=1)
+                weight = self.proxies()
                 logits = linear(features, weight, self.head.bias)
                 isda = settings.isda_strength * progress * self.statistics.offsets(weight, labels)
                 if settings.head_weight:

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.fact_dml import numpy_mix
+from fgdg.ops.fourier import mix_amplitudes
+
+
+@pytest.mark.parametrize("size", [(32, 32), (17, 9), (8, 15), (1, 1)])
+def test_equals_numpy_on_each_image(size):
+    images, partners, share = torch.rand(4, 3, *size), torch.rand(4, 3, *size) ** 3, torch.rand(4)
+    rows = zip(images.double().numpy(), partners.double().numpy(), share.tolist(), strict=True)
+    expected = np.stack([numpy_mix(*row)[0] for row in rows])
+    np.testing.assert_allclose(mix_amplitudes(images, partners, share), expected, atol=1e-4)
+
+
+def test_row_numbers_stand_for_images():
+    images, rows, share = torch.rand(5, 3, 12, 12), torch.tensor([1, 0, 3, 2, 0]), torch.rand(5)
+    before = images.clone()
+    torch.testing.assert_close(mix_amplitudes(images, rows, share), mix_amplitudes(images, images[rows], share))
+    assert torch.equal(images, before)
+
+
+def test_no_share_changes_nothing():
+    images = torch.rand(2, 3, 16, 16)
+    torch.testing.assert_close(mix_amplitudes(images, images.flip(0), 0.0), images)
+
+
+@pytest.mark.parametrize("level", [0.0, 1.0])
+def test_a_blank_image_takes_the_phase_zero(level):
+    blank, partner = torch.full((1, 3, 16, 16), level), torch.rand(1, 3, 16, 16)
+    expected = numpy_mix(blank[0].double().numpy(), partner[0].double().numpy(), 0.5)[0]
+    np.testing.assert_allclose(mix_amplitudes(blank, partner, 0.5)[0], expected, atol=1e-5)
+
+
+def test_stays_float32_under_autocast():
+    images = torch.rand(2, 3, 12, 12).bfloat16()
+    with torch.autocast("cpu"):
+        mixed = mix_amplitudes(images, images.flip(0), 0.7)
+    assert torch.equal(mixed, mix_amplitudes(images.float(), images.flip(0).float(), 0.7))
