@@ -1,13 +1,18 @@
-"""Validation and testing, which are the same for every method."""
+"""Validation, testing and prediction, which are the same for every method."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
 from fgdg.data import Batch, Task
-from fgdg.methods.scores import METRICS, Predictions, score, score_domains
+from fgdg.methods.labelling import find_images, label_files
+from fgdg.methods.passes import evaluating
+from fgdg.methods.scores import METRICS, Predictions, fit_temperature, score, score_domains
 from fgdg.ops.ranks import gather
 
 
@@ -24,6 +29,23 @@ class Evaluated(LightningModule):
         """Pooled over the validation images, and under `domains` for each. None once the weights have moved on."""
         self.test_scores: dict[str, dict[str, Any]] = {}
         self._pending: list[Predictions] = []
+
+    @property
+    def temperature(self) -> float | None:
+        """What calibrates these weights' logits. None unless they were validated on source images."""
+        return (self.val_scores or {}).get("temperature")
+
+    def probabilities(self, images: Tensor) -> Tensor:
+        """Turn RGB images (B, 3, H, W) in [0, 1] into calibrated probabilities (B, classes), on the CPU."""
+        with evaluating(self):
+            return (self(images.to(self.device)).cpu().double() / (self.temperature or 1)).softmax(1)
+
+    def predict(
+        self, paths: str | Path | Iterable[str | Path], *, top_k: int = 5, batch_size: int = 32
+    ) -> pd.DataFrame:
+        """Label image files and the images below folders: a row an image, with the columns of `fgdg predict`."""
+        files = find_images([paths] if isinstance(paths, str | Path) else paths)
+        return pd.DataFrame(label_files(self.probabilities, self.task, files, top_k, batch_size))
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         """Collect the logits. They are float32 at any training precision, so that a score belongs to the weights."""
@@ -42,6 +64,8 @@ class Evaluated(LightningModule):
         if not self.trainer.sanity_checking:
             pooled, domains = score(predictions, self.task), self._by_domain(predictions, "val")
             self.val_scores = pooled | {"domains": domains}
+            if set(domains) <= set(self.task.sources):  # Oracle selection validates on the targets.
+                self.val_scores["temperature"] = fit_temperature(predictions.logits, predictions.fine)
             self._log_scores("val", pooled)
 
     def on_test_epoch_end(self) -> None:

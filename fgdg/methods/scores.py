@@ -1,4 +1,4 @@
-"""Accuracies, from the logits of an evaluation pass."""
+"""Accuracies and the calibrating temperature, from the logits of an evaluation pass."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -48,6 +48,25 @@ def score_domains(predictions: Predictions, task: Task, names: Sequence[str]) ->
     """`score` for each domain that has images."""
     present = predictions.domain.unique().tolist()
     return {names[domain]: score(predictions.where(predictions.domain == domain), task) for domain in present}
+
+
+def fit_temperature(logits: Tensor, fine: Tensor) -> float:
+    """The T from 0.05 to 20 that gives softmax(logits / T) the least cross-entropy, to three digits.
+
+    Each of the N labels is doubted by 1 / (N + 2), as in Platt scaling. Otherwise a validation set without a mistake
+    would drive T to 0, and every probability to 1.
+    """
+    logits, doubt = logits.double(), 1 / (len(fine) + 2)
+    true = logits.gather(1, fine[:, None])[:, 0]
+    others = (logits.sum(1) - true) / (logits.shape[1] - 1)
+    wanted = ((1 - doubt) * true + doubt * others).sum()
+    # At the minimum, the expected logit equals the labels' logit. It falls as T rises, so bisection finds it.
+    low, high = 0.05, 20.0
+    for _ in range(18):
+        middle = (low * high) ** 0.5
+        too_sure = ((logits / middle).softmax(1) * logits).sum() > wanted
+        low, high = (middle, high) if too_sure else (low, middle)
+    return float(f"{middle:.3g}")
 
 
 def _hits_and_support(guesses: Tensor, truth: Tensor, classes: int, top_k: int = 1) -> tuple[Tensor, Tensor]:
