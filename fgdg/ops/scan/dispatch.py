@@ -53,6 +53,8 @@ def selective_scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
         inputs; they are float64 if `inputs.u` is.
     """
     inputs.check_shapes(orders)
+    if torch.onnx.is_in_onnx_export():
+        return import_module("fgdg.ops.scan.onnx_form").scan(inputs, orders)
     device_type = inputs.u.device.type
     dtype = torch.promote_types(inputs.u.dtype, torch.float32)
     scan = _load(_choose(_requested(), device_type, dtype == torch.float64))
