@@ -1,6 +1,7 @@
 """timm's ResNet, ConvNeXt, Swin and ViT families under the stage contract."""
 
 import difflib
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -162,19 +163,32 @@ def create_timm(name: str, pretrained: bool | str, image_size: int, others: Sequ
     return family(_load(name, pretrained, num_classes=0, **family.options(image_size)))
 
 
+def _from_file(name: str, file: str, **options: Any) -> nn.Module:
+    """Load strictly. timm's own loader takes any file once the head is dropped."""
+    model: Any = timm.create_model(name, **options)
+    weights = read_state_dict(Path(file))
+    convert = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", lambda weights, _: weights)
+    head = f"{model.pretrained_cfg['classifier']}."
+    try:
+        model.load_state_dict(
+            {key: value for key, value in convert(weights, model).items() if not key.startswith(head)}
+        )
+    except Exception as error:  # timm's key filters raise a dozen unrelated types.
+        raise FgdgError(
+            f"{file} does not hold weights for {name}",
+            "give --model.pretrained this backbone's file, or set --model.backbone to the model in the file",
+        ) from error
+    return model
+
+
 def _load(name: str, pretrained: bool | str, **options: Any) -> nn.Module:
     if isinstance(pretrained, str):
-        options["pretrained_cfg_overlay"] = {"state_dict": read_state_dict(Path(pretrained)), "custom_load": False}
+        return _from_file(name, pretrained, **options)
     try:
-        return timm.create_model(name, pretrained=bool(pretrained), **options)
-    except Exception as error:  # The hub's client and timm's key filters raise a dozen unrelated types.
+        return timm.create_model(name, pretrained=pretrained, **options)
+    except Exception as error:  # The hub's client raises a dozen unrelated types.
         if not pretrained:
             raise
-        if isinstance(pretrained, str):
-            raise FgdgError(
-                f"{pretrained} does not hold weights for {name}",
-                "give --model.pretrained this backbone's file, or set --model.backbone to the model in the file",
-            ) from error
         config = timm.models.get_pretrained_cfg(name)
         if config is None or not config.has_weights:
             raise FgdgError(f"timm has no weights for {name}", "set --model.pretrained to false or a file") from error
