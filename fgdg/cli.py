@@ -16,13 +16,15 @@ class _Command(NamedTuple):
     summary: str
     function: str | None = None
     """`module:name` of a typed function, whose arguments become the flags. None for LightningCLI's commands."""
+    own_parser: bool = False
+    """Whether the function takes the words of the command line as one list."""
 
 
 _COMMANDS = {
     "fit": _Command("train, then test the chosen checkpoint on the targets"),
     "validate": _Command("score a checkpoint on its validation images"),
     "test": _Command("score a checkpoint on the targets"),
-    "check": _Command("look at the data without training", "fgdg.experiments.check:check"),
+    "check": _Command("look at the data without training", "fgdg.experiments.check:check", own_parser=True),
     "download": _Command("fetch and unpack a benchmark", "fgdg.data.download:download"),
     "explain": _Command("draw every figure for a finished run, or for two", "fgdg.inference.explain:explain"),
     "predict": _Command("label new images", "fgdg.inference.predict:predict"),
@@ -43,7 +45,11 @@ def main(args: Sequence[str] | None = None) -> None:
             raise FgdgError(f"unknown command {name}", f"choose from: {', '.join(_COMMANDS)}")
         elif function := _COMMANDS[name].function:
             module, _, attribute = function.partition(":")
-            import_module("fgdg.parsing").call(getattr(import_module(module), attribute), f"fgdg {name}", rest)
+            run = getattr(import_module(module), attribute)
+            if _COMMANDS[name].own_parser:
+                run(rest)
+            else:
+                import_module("fgdg.parsing").call(run, f"fgdg {name}", rest)
         else:
             import_module("fgdg.experiments.trainer_cli").TrainerCLI([name, *rest])
     except FgdgError as error:

@@ -1,17 +1,31 @@
 """Reading command lines: packaged configs by bare name, and short errors."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+import docstring_parser
 import jsonargparse
+import yaml
 
 from fgdg.errors import FgdgError, listing
 
 _PACKAGE = Path(__file__).parent
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 """A wheel holds the configs inside the package, and a checkout beside it."""
+
+_TYPE_WORDS = {
+    "NoneType": "",
+    "bool": "true or false",
+    "dict": "a mapping",
+    "float": "a number",
+    "int": "a whole number",
+    "list": "a list, as in '[a, b]'",
+    "str": "text",
+    "tuple": "a list, as in '[1, 2]'",
+}
 
 
 def find_config(name: str) -> Path:
@@ -29,28 +43,72 @@ def with_config_paths(args: Sequence[str]) -> list[str]:
     """`args`, with the value of each `--config` replaced by the file that it names."""
     words = [part for word in args for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
     return [
-        str(find_config(word)) if before in ("-c", "--config") else word
+        str(_readable(find_config(word))) if before in ("-c", "--config") else word
         for before, word in zip(["", *words], words, strict=False)
     ]
 
 
+def _readable(config: Path) -> Path:
+    """jsonargparse's messages about a broken file do not say which of several it is."""
+    if config.is_file():  # A pipe can be read only once.
+        try:
+            content = yaml.compose(config.read_text(encoding="utf-8"))
+        except (OSError, UnicodeError, yaml.YAMLError) as error:
+            mark = getattr(error, "problem_mark", None)
+            cause = f"line {mark.line + 1}: {error.problem}" if mark else str(error).splitlines()[0]  # type: ignore[union-attr]
+            raise FgdgError(f"cannot read the config {config}: {cause}", "it must be YAML, saved as UTF-8") from error
+        if not isinstance(content, yaml.MappingNode):
+            raise FgdgError(f"the config {config} holds no settings", "give it sections such as model: and trainer:")
+    return config
+
+
 class ShortErrors(jsonargparse.ArgumentParser):
-    """Raises FgdgError, where argparse would print pages of usage."""
+    """Raises FgdgError, where argparse would print pages of usage. A flag is never guessed from its first letters."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"allow_abbrev": False})
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        """Keep the first lines of the message; the rest lists each type that was tried."""
+        """Name the flag and what it takes; jsonargparse's message lists every type that it tried."""
+        if not self.exit_on_error:  # An inner parser, whose message reaches the outer one.
+            super().error(message, ex)
+        keys = re.findall(r'Parser key "(.+?)"', message)
+        flag = "--" + ".".join(keys)
+        section = f"{keys[0]}.help NAME" if keys[:1] in (["model"], ["data"]) else "help"
+        remedy = f"`{self.prog.replace(' [options]', '')} --{section}` lists the options"
+        if keys and (unknown := re.search(r"Option '(.+?)' is not accepted|does not accept option '(.+?)'", message)):
+            raise FgdgError(f"unknown option {flag}.{unknown[1] or unknown[2]} for this {keys[0]}", remedy)
+        kinds = dict.fromkeys(map(_in_words, re.findall(r"Expected a (.+?)(?:\. Got value|$)", message, re.MULTILINE)))
+        value = re.search(r"(?:Got|Given) value: (.*)", message)
+        if keys and value and (words := [kind for kind in kinds if kind]):
+            raise FgdgError(f"{flag} cannot be {value[1]}", f"it must be {' or '.join(words)}", remedy)
         cause, *details = (line.strip() for line in message.splitlines() if line.strip())
-        raise FgdgError(cause, *details[:4], f"`{self.prog.replace(' [options]', '')} --help` lists the options")
+        raise FgdgError(re.sub(r"/--\w+:\w+", "", cause), *details[:4], remedy)
+
+
+def _in_words(kind: str) -> str:
+    if "Literal[" in kind:
+        return "one of " + kind.partition("[")[2].strip("]").replace("'", "")
+    name = kind.removeprefix("<class '").removesuffix("'>")
+    return _TYPE_WORDS.get(name, name)
 
 
 def call(function: Callable[..., Any], prog: str, args: Sequence[str]) -> None:
     """Run a typed function from a command line. Its docstring is the help.
 
-    Parameters without a default are positional on the command line, unless they are keyword-only.
+    Parameters without a default are positional on the command line, unless they are keyword-only. A `*paths`
+    parameter takes one word or more, as typed.
     """
-    parser = ShortErrors(prog=prog, description=(function.__doc__ or "").partition("\n")[0])
+    docstring = docstring_parser.parse(function.__doc__ or "")
+    parser = ShortErrors(prog=prog, description=docstring.description)
     parameters = inspect.signature(function).parameters.values()
     flags: set[str | int] = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
     parser.add_function_arguments(function, as_positional=True, as_group=False, skip={*flags})
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+    if rest:
+        helps = {entry.arg_name.lstrip("*"): entry.description for entry in docstring.params}
+        parser.add_argument(rest, nargs="+", help=helps.get(rest))
     parser.add_function_arguments(function, as_group=False, skip={p.name for p in parameters} - flags)
-    function(**parser.instantiate(parser.parse_args(list(args))).as_dict())
+    values = parser.instantiate(parser.parse_args(list(args))).as_dict()
+    leading = [values.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    function(*leading, *values.pop(rest, ()), **values)

@@ -1,11 +1,29 @@
-"""A line for each epoch, which stays on the screen and in a cluster's log."""
+"""Progress: a bar for the running epoch, and a line for each epoch that stays on the screen or in a cluster's log."""
 
 import logging
 import time
+from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import RichProgressBar
 
 log = logging.getLogger(__name__)
+
+
+class Bar(RichProgressBar):
+    """Lightning's bar, with epochs counted from 1 as in `EpochLines`. It leaves nothing on the screen."""
+
+    def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
+        """None: they are in the epoch's line."""
+        return {}
+
+    def _get_train_description(self, current_epoch: int) -> str:
+        return f"epoch {current_epoch + 1}"
+
+    def _init_progress(self, trainer: Trainer) -> None:
+        super()._init_progress(trainer)
+        if self.progress is not None:
+            self.progress.live.transient = True
 
 
 class EpochLines(Callback):

@@ -10,9 +10,11 @@ from typing import Any
 import yaml
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import disable_possible_user_warnings
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from fgdg.callbacks import Checkpoints, EpochLines, Figures
+from fgdg.callbacks.progress import Bar
 from fgdg.data import DomainData, Task
 from fgdg.errors import FgdgError, listing
 from fgdg.experiments import stored
@@ -50,7 +52,7 @@ class TrainerCLI(LightningCLI):
             logging.getLogger(name).setLevel(logging.WARNING)
         # Advice on loader workers, log intervals and metrics that are already the same on every rank.
         disable_possible_user_warnings()
-        warnings.filterwarnings("ignore", message=r"\s*(.*LeafSpec|Be aware that when using `ckpt_path`)")
+        warnings.filterwarnings("ignore", message=r"\s*(.*LeafSpec|Total length of|Be aware that when using `ckpt_path`)")
         # About version 5, which Lightning's own CLI does not support and pyproject.toml rules out.
         warnings.filterwarnings("ignore", message=r"(?s).*(v5\.0\.0|JsonargparseDeprecationWarning)")
         self.command, *self.args = with_config_paths(args)
@@ -162,6 +164,10 @@ class TrainerCLI(LightningCLI):
         self.trainer_defaults["callbacks"] = [EpochLines(), self.checkpoints]
         # TensorBoard is attached once the run has its folder.
         overrides = {"logger": False} if config.logger in (None, True) else {}
+        given = self.config_init[self.command].trainer.callbacks
+        own_bar = any(isinstance(callback, ProgressBar) for callback in (given if isinstance(given, list) else [given]))
+        if config.enable_progress_bar is not False and not own_bar:
+            self.trainer_defaults["callbacks"].append(Bar())
         try:
             self.trainer = self.instantiate_trainer(enable_checkpointing=True, **overrides)
         except (MisconfigurationException, ValueError) as error:
@@ -204,6 +210,9 @@ class TrainerCLI(LightningCLI):
     def _run_subcommand(self, subcommand: str) -> None:
         config = self.config[self.command]
         root = config.trainer.default_root_dir or ("runs" if subcommand == "fit" else f"runs/{subcommand}")
+        if self.ckpt_path and subcommand == "fit" and self.ckpt_path.parent.name.startswith("version_"):
+            root = config.trainer.default_root_dir or self.ckpt_path.parent.parent
+            self.saved_config["trainer"]["default_root_dir"] = str(root)
         run = Run(self.trainer, self.model, self.datamodule, self.checkpoints, Path(root).expanduser())
         run.open(
             self.saved_config, config.trainer.logger in (None, True), self.ckpt_path if subcommand == "fit" else None
