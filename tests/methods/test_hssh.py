@@ -1,0 +1,91 @@
+import copy
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+from fgdg.data import Batch, Task
+from fgdg.methods import HSSH
+from fgdg.ops import style
+from fgdg.parsing import CONFIGS
+
+TASK = Task(list("abcd"), {"genus": list("wxyz"), "family": list("ppqq")}, "family", ["photo"], 32)
+
+
+def build(backbone="vmamba_mini", task=TASK, **arguments):
+    return HSSH(task=task, backbone=backbone, pretrained=False, **arguments)
+
+
+def batch_of(size, task=TASK):
+    fine = torch.arange(size) % 4
+    images = torch.rand(size, 3, 32, 32) * torch.rand(size, 3, 1, 1)
+    return Batch(images, fine, task.ancestors()[fine], torch.zeros_like(fine), torch.arange(size))
+
+
+@pytest.mark.parametrize("stages", [(1, 2, 3, 4), (2,), (1, 3)])
+def test_the_step_is_two_separate_passes_and_equation_10(stages):
+    method, batch = build(stages=stages, hmc_weight=0.3), batch_of(6)
+    method.generator.manual_seed(1)
+    terms = method.step(batch).terms
+
+    draws, maps, expected = torch.Generator().manual_seed(1), {}, {}
+    for name in ("cls", "cls_restyled"):
+        features, maps[name] = method.backbone.embed(batch.images), []
+        for stage in (1, 2, 3, 4):
+            features = method.backbone.stage(stage - 1, features)
+            if stage in stages and name == "cls_restyled":
+                own = style.style_of(features.map)
+                low, high = style.slope(own).aminmax()
+                slopes = 2 * low - high + 3 * (high - low) * torch.rand(6, generator=draws)
+                features = features._replace(map=style.restyle(features.map, own, style.rotate(own, slopes)))
+            maps[name] += [features.map] * (stage in stages)
+        expected[name] = cross_entropy(method.head(method.backbone.pool(features)), batch.fine)
+    expected["hmc"] = 0.3 * method.consistency(*maps.values(), batch.fine // 2)
+    torch.testing.assert_close(terms, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_without_coarse_labels_the_fine_ones_form_the_pairs():
+    task = Task(list("abcd"), image_size=32)
+    assert build(task=task).groups(batch_of(6, task)).tolist() == [0, 1, 2, 3, 0, 1]
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_the_restyled_stream_moves_batch_norm_only_on_request(moves):
+    method, batch = build("test_resnet", restyled_batch_norm=moves), batch_of(6)
+    clean = copy.deepcopy(method.backbone)
+    clean(batch.images)
+    method.step(batch)
+    means = [[value for key, value in b.named_buffers() if "running" in key] for b in (clean, method.backbone)]
+    assert all(map(torch.equal, *means)) != moves
+
+
+def test_a_batch_of_one_has_finite_gradients():
+    method = build()
+    sum(method.step(batch_of(1)).terms.values()).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in method.parameters())
+
+
+def test_evaluation_runs_the_clean_stream_alone(monkeypatch):
+    method, images = build().eval(), batch_of(3).images
+    monkeypatch.delattr(style, "restyle")
+    torch.testing.assert_close(method(images)[:1], method(images[:1]))
+
+
+OVERLAYS = {
+    "backbone_only": {},
+    "hallucination_only": {"hmc_weight": 0, "stages": [1, 2, 3, 4]},
+    "full": {"hmc_weight": 0.5, "stages": [1, 2, 3, 4]},
+    "stages_1": {"stages": [1]},
+    "stages_12": {"stages": [1, 2]},
+    "stages_123": {"stages": [1, 2, 3]},
+    "literal": {"slopes": "batch", "literal_ball": True},
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (CONFIGS / "hssh").iterdir()))
+def test_an_overlay_changes_its_settings_and_keeps_the_papers(fgdg_run, moths, quick, name):
+    data = ("--data", "Folder", "--data.root", moths, "--data.targets", "[woodcut]")
+    results = fgdg_run("fit", "--config", "cub.yaml", "--config", f"hssh/{name}.yaml", *data, *quick).results
+    assert results["method"] == ("ERM" if name == "backbone_only" else "HSSH")
+    expected = OVERLAYS[name] | {"optimizer": "adam", "lr": 1e-4, "betas": [0.9, 0.99]}
+    assert {key: results["settings"]["model"]["arguments"][key] for key in expected} == expected
