@@ -40,5 +40,4 @@ class DigitsDG(DomainData):
 
     def missing(self, domain: str) -> FgdgError:
         """Name the expected tree and where the images come from."""
-        page = "https://github.com/KaiyangZhou/Dassl.pytorch/blob/master/DATASETS.md"
-        return no_images(self, "Digits-DG", domain, "mnist/train/0/", page)
+        return no_images(f"Digits-DG images of {domain}", self.root, "mnist/train/0/", "digits_dg")

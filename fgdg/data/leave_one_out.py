@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from fgdg.data.base import DomainData
 from fgdg.data.images import list_images
 from fgdg.data.index import SPLITS, Index
 from fgdg.errors import FgdgError, listing
@@ -34,10 +33,10 @@ def index_domains(root: Path, domains: Sequence[str], classes: Sequence[str]) ->
         split = SPLITS[above.pop().lower()] if above[-1].lower() in SPLITS else ""
         domain = domain_of.get(folded(above[-1])) if domains else above[-1]
         if domain:
-            meanings[folder] = domain, label_of.get(folded(label)), split, "/".join(above[3:])
+            meanings[folder] = domain, label_of.get(folded(label)), split, "/".join(above[3:-1]) or "."
     found = pd.DataFrame(meanings.values(), index=list(meanings), columns=["domain", "label", "split", "home"])
-    # Other data sets may lie under the same root, with domains of the same names.
-    found = found[found["home"].isin(found["home"][found["label"].notna()])]
+    # A folder with none of the classes belongs to something else under the same root.
+    found = found[found.groupby(["home", "domain"])["label"].transform("count") > 0]
     for domain, homes in found.groupby("domain")["home"].unique().items():
         if len(homes) > 1:
             raise FgdgError(
@@ -55,10 +54,10 @@ def index_domains(root: Path, domains: Sequence[str], classes: Sequence[str]) ->
     return Index(root, table, pd.DataFrame(index=list(classes)))
 
 
-def no_images(data: DomainData, benchmark: str, domain: str, tree: str, page: str) -> FgdgError:
+def no_images(what: str, root: Path | None, tree: str, benchmark: str) -> FgdgError:
     """The error for a domain that is not on disk."""
     return FgdgError(
-        f"no {benchmark} images of {domain} under {data.root}",
+        f"no {what} under {root}",
         f"expected class folders such as {tree}",
-        f"unpack the archive from {page} there, or set --data.root",
+        f"run `fgdg download {benchmark} --root {root}`, or set --data.root",
     )

@@ -33,4 +33,4 @@ class OfficeHome(DomainData):
     def missing(self, domain: str) -> FgdgError:
         """Name the expected tree and where the images come from."""
         tree = f"{domain.replace('_', ' ').title()}/Alarm_Clock/ or {domain}/train/Alarm_Clock/"
-        return no_images(self, "Office-Home", domain, tree, "http://hemanthdv.org/OfficeHome-Dataset/")
+        return no_images(f"Office-Home images of {domain}", self.root, tree, "office_home")

@@ -46,8 +46,7 @@ class PACS(DomainData):
 
     def missing(self, domain: str) -> FgdgError:
         """Name the expected tree and where the images come from."""
-        page = "https://github.com/KaiyangZhou/Dassl.pytorch/blob/master/DATASETS.md"
-        return no_images(self, "PACS", domain, f"images/{domain}/dog/ or kfold/{domain}/dog/", page)
+        return no_images(f"PACS images of {domain}", self.root, f"{domain}/dog/", "pacs")
 
 
 def _validation_names(files: list[Path]) -> set[str]:
@@ -59,6 +58,8 @@ def _validation_names(files: list[Path]) -> set[str]:
         except (OSError, UnicodeError) as error:
             raise FgdgError(f"cannot read the list {file}: {error}", "restore it from the archive") from error
         contents.append({_class_and_file(line.rsplit(maxsplit=1)[0]) for line in lines if line.strip()})
+        if not contents[-1]:
+            raise FgdgError(f"the list {file} is empty", "restore it from the archive, or remove it")
     if any(content != contents[0] for content in contents):
         raise FgdgError(f"these validation lists differ: {listing(files)}", "keep only one of them under --data.root")
     return contents[0]
