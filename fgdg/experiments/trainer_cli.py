@@ -52,7 +52,7 @@ class TrainerCLI(LightningCLI):
             logging.getLogger(name).setLevel(logging.WARNING)
         # Advice on loader workers, log intervals and metrics that are already the same on every rank.
         disable_possible_user_warnings()
-        warnings.filterwarnings("ignore", message=r"\s*(.*LeafSpec|Total length of|Be aware that when using `ckpt_path`)")
+        warnings.filterwarnings("ignore", message=r"\s*(.*LeafSpec|Total length of|Be aware that when using)")
         # About version 5, which Lightning's own CLI does not support and pyproject.toml rules out.
         warnings.filterwarnings("ignore", message=r"(?s).*(v5\.0\.0|JsonargparseDeprecationWarning)")
         self.command, *self.args = with_config_paths(args)
