@@ -15,5 +15,5 @@ data:
     batch_size: 32
     crop_area: 0.8
 trainer:
-  max_epochs: 15
+  max_epochs: 12
   default_root_dir: runs/demo

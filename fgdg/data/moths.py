@@ -48,7 +48,9 @@ def draw_moth(shape: str, marking: str, style: str, seed: int) -> Image.Image:
         grain = texture((ink + 15, ink + 5, ink), (48, 3), 18)
         layers = grain, texture((paper, paper - 10, paper - 35), (64, 4), 14), (ink, ink, ink)
     image, wing_paint, mark_paint = layers
-    wing_paint.paste(mark_paint, mask=marks)
+    # Worn moths have faint markings, which a style's own grain can hide or imitate.
+    strength = generator.uniform(0.1, 0.8)
+    wing_paint.paste(mark_paint, mask=marks.point(lambda value: round(value * strength)))
     image.paste(wing_paint, mask=wings)
     return image.filter(ImageFilter.GaussianBlur(blur)).reduce(_CANVAS // SIDE)
 
