@@ -24,23 +24,35 @@ def numpy_mix(first: np.ndarray, second: np.ndarray, share: float) -> list[np.nd
     ]
 
 
+def _released_mix(first: np.ndarray, second: np.ndarray, share: float) -> list[np.ndarray]:
+    """The same with the costs of FACT's loader: 8-bit images (H, W, 3), centred spectra, and a complex power of e."""
+    spectra = [np.fft.fft2(image, axes=(0, 1)) for image in (first, second)]
+    centred = [np.fft.fftshift(np.abs(spectrum), (0, 1)) for spectrum in spectra]
+    mixes = []
+    for spectrum, own, other in zip(spectra, centred, centred[::-1], strict=True):
+        amplitude = np.fft.ifftshift((1 - share) * own + share * other, (0, 1))
+        image = np.fft.ifft2(amplitude * np.e ** (1j * np.angle(spectrum)), axes=(0, 1))
+        mixes.append(image.real.clip(0, 255).astype(np.uint8))
+    return mixes
+
+
 def _mix(batch: int = 32) -> list[Ratio]:
     images, share = torch.rand(batch, 3, 224, 224), torch.rand(batch // 2)
-    pairs = images.unflatten(0, (-1, 2))
 
-    def per_image(arrays: np.ndarray) -> Callable[[], object]:
-        return lambda: [numpy_mix(*pair, value) for pair, value in zip(arrays, share.tolist(), strict=True)]
+    def per_image(mix: Callable[..., object], arrays: torch.Tensor) -> Callable[[], object]:
+        pairs = arrays.contiguous().unflatten(0, (-1, 2)).numpy()
+        return lambda: [mix(*pair, value) for pair, value in zip(pairs, share.tolist(), strict=True)]
 
     jobs = {
-        "float64": per_image(pairs.double().numpy()),
-        "float32": per_image(pairs.numpy()),
+        "released": per_image(_released_mix, (255 * images).byte().permute(0, 2, 3, 1)),
+        "lean": per_image(numpy_mix, images.double()),
         "ours": lambda: mix_amplitudes(images, torch.arange(batch) ^ 1, share.repeat_interleave(2)),
     }
     times = best_times(jobs, rounds=5)
-    name = f"Mix of {batch} images at 224 pixels"
+    name = f"Mix of {batch} images at 224 pixels: per-image NumPy, by the steps of FACT's code / ours"
     return [
-        Ratio(f"{name}: per-image NumPy in float64, as in FACT / ours", times["float64"], times["ours"], at_least=10),
-        Ratio("the same, with NumPy in float32", times["float32"], times["ours"]),
+        Ratio(name, times["released"], times["ours"], at_least=10),
+        Ratio("the same, with the NumPy cut down to the formula", times["lean"], times["ours"]),
     ]
 
 

@@ -5,6 +5,9 @@ from torch import Tensor
 
 __all__ = ["mix_amplitudes"]
 
+_CPU_VALUES = 2**18
+"""How many pixel values one CPU thread transforms at a time."""
+
 
 @torch.no_grad()
 def mix_amplitudes(images: Tensor, partners: Tensor, share: Tensor | float) -> Tensor:
@@ -12,18 +15,28 @@ def mix_amplitudes(images: Tensor, partners: Tensor, share: Tensor | float) -> T
 
     Args:
         images: (B, C, H, W) in [0, 1].
-        partners: Images of the same shape, or row numbers (B) into `images`, which saves their transform.
+        partners: Images of the same shape, or row numbers (B) into `images`, which for neighbours saves a transform.
         share: The partner's share of the amplitude, for each image (B) or for all.
 
     Returns:
         Float32 images (B, C, H, W), clipped to [0, 1].
     """
-    spectrum, own = _spectrum(images)
-    other = own[partners] if partners.ndim == 1 else _spectrum(partners)[1]
-    share = torch.as_tensor(share, dtype=torch.float32, device=images.device).view(-1, 1, 1, 1)
-    # Scaling by new amplitude / own amplitude keeps the phase without ever computing an angle.
-    spectrum *= other.sub_(own).mul_(share).div_(own).add_(1)
-    return torch.fft.irfft2(spectrum, images.shape[2:]).clamp_(0, 1)
+    mixed = torch.empty_like(images, dtype=torch.float32)
+    shares = torch.as_tensor(share, dtype=torch.float32, device=images.device).expand(len(images))
+    # A CPU is fastest on a few pairs at a time, which stay in its cache.
+    size = 2 * max(1, _CPU_VALUES * torch.get_num_threads() // images[:2].numel()) if images.is_cpu else len(images)
+    for start in range(0, len(images), size):
+        rows = slice(start, start + size)
+        spectrum, own = _spectrum(images[rows])
+        wanted = partners[rows]
+        if wanted.ndim == 1 and (wanted // size == start // size).all():
+            other = own.index_select(0, wanted.to(own.device) - start)
+        else:
+            other = _spectrum(images[wanted] if wanted.ndim == 1 else wanted)[1]
+        # Scaling by new amplitude / own amplitude keeps the phase without ever computing an angle.
+        spectrum *= other.sub_(own).mul_(shares[rows, None, None, None]).div_(own).add_(1)
+        torch.clamp(torch.fft.irfft2(spectrum, images.shape[2:]), 0, 1, out=mixed[rows])
+    return mixed
 
 
 def _spectrum(images: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,10 +14,14 @@ def test_equals_numpy_on_each_image(size):
     np.testing.assert_allclose(mix_amplitudes(images, partners, share), expected, atol=1e-4)
 
 
-def test_row_numbers_stand_for_images():
-    images, rows, share = torch.rand(5, 3, 12, 12), torch.tensor([1, 0, 3, 2, 0]), torch.rand(5)
-    before = images.clone()
-    torch.testing.assert_close(mix_amplitudes(images, rows, share), mix_amplitudes(images, images[rows], share))
+@pytest.mark.parametrize("rows", [[1, 0, 3, 2, 0], [4, 3, 2, 1, 0], [0, 0, -1, -2, 4]])
+def test_row_numbers_stand_for_images_however_the_batch_is_cut_up(monkeypatch, rows):
+    images, rows, share = torch.rand(5, 3, 12, 12), torch.tensor(rows), torch.rand(5)
+    before, expected = images.clone(), mix_amplitudes(images, images[rows], share)
+    for values in (2**20, 1):
+        monkeypatch.setattr("fgdg.ops.fourier._CPU_VALUES", values)
+        torch.testing.assert_close(mix_amplitudes(images, rows, share), expected)
+        torch.testing.assert_close(mix_amplitudes(images, images[rows], share), expected)
     assert torch.equal(images, before)
 
 
