@@ -4,14 +4,16 @@ import pkgutil
 from importlib import import_module
 
 from fgdg.data.base import DomainData
+from fgdg.data.birds31 import Birds31
 from fgdg.data.contracts import Batch, Needs, Task
 from fgdg.data.cub import CUBPaintings
 from fgdg.data.demo import Demo
 from fgdg.data.folder import Folder
 from fgdg.data.index import Index
 from fgdg.data.manifest import Manifest
+from fgdg.data.remote_sensing import RemoteSensing
 
-__all__ = ["Batch", "CUBPaintings", "Demo", "DomainData", "Folder", "Index", "Manifest", "Needs", "Task"]
+__all__ = ["Batch", "Birds31", "CUBPaintings", "Demo", "DomainData", "Folder", "Index", "Manifest", "Needs", "RemoteSensing", "Task"]
 
 # Importing a data module registers it, so a new benchmark is one file.
 for _module in pkgutil.iter_modules(__path__):

@@ -1,19 +1,19 @@
 """The data module that every benchmark extends."""
 
 import logging
-import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import pandas as pd
-import torch
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader, Sampler
 
+from fgdg.data import screening
+from fgdg.data.cache import prepare_cache
 from fgdg.data.contracts import Task
-from fgdg.data.dataset import Images
+from fgdg.data.dataset import Images, spare_cores
 from fgdg.data.domains import Names, as_names, choose_roles
 from fgdg.data.images import find_unreadable
 from fgdg.data.index import Index
@@ -49,6 +49,8 @@ class DomainData(LightningDataModule):
         images_per_class: Images of a class that are put in the same batch. By default, what the method asks for.
         unseen_classes: What to do with target images of a class that no source has. Skipped ones are counted.
         verify: Decode every image once before training.
+        unreadable: What to do with an image that is missing or cannot be decoded. Skipped ones are counted.
+        cache: A folder in which to keep resized images. It makes loading faster and changes no result.
     """
 
     registry: ClassVar[dict[str, type["DomainData"]]] = {}
@@ -57,6 +59,10 @@ class DomainData(LightningDataModule):
     default_root: ClassVar[str | None] = None
     path_arguments: ClassVar[tuple[str, ...]] = ("root",)
     """Arguments that say where the data is. They are stored as absolute paths, and may change when it moves."""
+    free_arguments: ClassVar[tuple[str, ...]] = ("num_workers", "verify", "cache")
+    """Arguments that change no result, and so may differ when a run is resumed."""
+    published_counts: ClassVar[dict[str, int]] = {}
+    """The images in each of a benchmark's domains. A run on other numbers is warned."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -81,6 +87,8 @@ class DomainData(LightningDataModule):
         images_per_class: int | None = None,
         unseen_classes: Literal["error", "skip"] = "error",
         verify: bool = True,
+        unreadable: Literal["error", "skip"] = "error",
+        cache: str | Path | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -100,14 +108,17 @@ class DomainData(LightningDataModule):
         root = root or self.default_root
         self.root = Path(root).expanduser() if root else None
         self.given_sources, self.given_targets = as_names(sources), as_names(targets)
-        self.views = Views(image_size, test_crop, crop_area, flip, vertical_flip, jitter)
+        cache = Path(cache).expanduser().absolute() if cache else None
+        self.views = Views(image_size, test_crop, crop_area, flip, vertical_flip, jitter, cache)
         self.batch_size, self.num_workers = batch_size, num_workers
         self.selection, self.val_fraction = selection, val_fraction
         self.balance, self.images_per_class = balance, images_per_class
-        self.unseen_classes, self.verify = unseen_classes, verify
+        self.unseen_classes, self.unreadable, self.verify = unseen_classes, unreadable, verify
         self.seed = run_seed()
         self.skipped: dict[str, dict[str, int]] = {}
         """For each reason, how many images of each domain are left out."""
+        self.problems: dict[str, str] | None = None
+        """Why each unreadable path cannot be read. None until the images have been decoded."""
         self._epoch = 0
         self._trained: tuple[Task, list[str] | None] | None = None
 
@@ -174,15 +185,23 @@ class DomainData(LightningDataModule):
         if self._trained is not None:
             return self._trained[0]
         sources = self.roles[0]
+        trained = self.index.labels(sources, without=["test", "val"] if self.selection == "source_val" else ["test"])
+        if not trained:
+            raise FgdgError("the sources have no training images", "put some in the split train")
+        if len(trained) < 2:
+            raise FgdgError(f"{listing(sources)} has only the class {trained[0]}", "train on two classes or more")
         classes, levels, coarse_level = self.index.class_map(sources)
-        if len(classes) < 2:
-            raise FgdgError(f"{listing(sources)} has only the class {classes[0]}", "train on two classes or more")
-        return Task(classes, levels, coarse_level, sources, self.views.size, self.views.test_crop)
+        untrained = sorted(set(classes) - set(trained))
+        return Task(classes, levels, coarse_level, sources, self.views.size, self.views.test_crop, untrained)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """The images in use, checked, with `split` filled in. Every target image is in the split `test`."""
         rows = self.index.table[self.index.table["domain"].isin(self.domain_names)].copy()
+        for doubt in screening.doubts(rows, self.published_counts):
+            log.warning("%s", doubt)
+        if self.views.cache:
+            prepare_cache(self.views.cache)
         source = rows["domain"].isin(self.task.sources)
         rows.loc[~source, "split"] = "test"
         if self._trained is not None:
@@ -192,14 +211,14 @@ class DomainData(LightningDataModule):
             if (lost := len(val_paths or []) - (rows["split"] == "val").sum()) > 0:
                 raise FgdgError(f"{lost} of the run's validation images are not in this data", "give the run's data")
             rows = rows[rows["split"] == ("test" if not val_paths else "val")]
-        rows = self._readable(self._of_known_classes(rows))
+        rows = self._usable(rows)
         if self._trained is None:
             source = rows["domain"].isin(self.task.sources)
             if self.selection == "source_val":
                 rows.loc[source, "split"] = assign_splits(rows[source], self.val_fraction, self.seed)
             else:
                 rows.loc[source & (rows["split"] != "test"), "split"] = "train"
-            self._check_splits(rows)
+            screening.check_splits(rows, self.selection, self.roles[1])
         return rows.reset_index(drop=True)
 
     @cached_property
@@ -252,11 +271,11 @@ class DomainData(LightningDataModule):
         return self._eval_loader(self.test_rows)
 
     def description(self) -> dict[str, Any]:
-        """The class and arguments that give this data again, from any folder."""
+        """The class and arguments that give this data again, from any folder. The cache belongs to one machine."""
         paths = {name: self.hparams.get(name) for name in self.path_arguments} | {"root": self.root}
         absolute = {name: str(Path(path).expanduser().absolute()) for name, path in paths.items() if path}
         roles = {"sources": self.roles[0], "targets": self.roles[1]}
-        return {"name": type(self).__name__, "arguments": {**self.hparams, **absolute, **roles}}
+        return {"name": type(self).__name__, "arguments": {**self.hparams, **absolute, **roles, "cache": None}}
 
     def state_dict(self) -> dict[str, Any]:
         """The split, and how many epochs are done."""
@@ -271,56 +290,29 @@ class DomainData(LightningDataModule):
             )
         self._epoch = state_dict["epoch"]
 
-    def _of_known_classes(self, rows: pd.DataFrame) -> pd.DataFrame:
-        trained = rows["label"][rows["domain"].isin(self.task.sources)] if self._trained is None else self.task.classes
-        unseen = ~rows["label"].isin(trained)
-        if unseen.any() and self.unseen_classes == "error":
-            raise FgdgError(
-                f"{unseen.sum()} images of {listing(rows['domain'][unseen].unique())} are of classes that no source "
-                f"has: {listing(rows['label'][unseen].unique())}",
-                "correct their labels, or leave them out of the score with --data.unseen_classes skip",
-            )
-        return self._without(rows, unseen, "unseen_class")
-
-    def _readable(self, rows: pd.DataFrame) -> pd.DataFrame:
-        problems = find_unreadable([self.index.root / path for path in rows["path"]]) if self.verify else {}
-        if problems:
-            first, *others = problems
-            more = [f"{len(others)} more cannot be read: {listing(others, 3)}"] if others else []
-            raise FgdgError(problems[first], *more, "replace or remove the file, and its row if it is in a manifest")
-        return rows
+    def _usable(self, rows: pd.DataFrame) -> pd.DataFrame:
+        trained = set(self.task.classes) - set(self.task.untrained)
+        unseen = screening.of_unseen_classes(rows, trained, skip=self.unseen_classes == "skip")
+        rows = self._without(rows, unseen, "unseen_class")
+        if self.problems is None and (self.verify or self.unreadable == "skip"):
+            self.problems = find_unreadable(rows["path"].tolist(), self.index.root)
+        broken = screening.unreadable(rows, self.problems or {}, skip=self.unreadable == "skip")
+        return self._without(rows, broken, "unreadable")
 
     def _without(self, rows: pd.DataFrame, mask: pd.Series, reason: str) -> pd.DataFrame:
-        if mask.any():
-            self.skipped[reason] = rows["domain"][mask].value_counts().to_dict()
-            log.warning("skipping %d images (%s)", mask.sum(), reason.replace("_", " "))
-        if emptied := set(rows["domain"]) - set(rows["domain"][~mask]):
-            raise FgdgError(f"every image of {listing(emptied)} would be skipped", "check its labels and files")
+        if not mask.any():
+            return rows
+        if emptied := set(rows["domain"].unique()) - set(rows["domain"][~mask].unique()):
+            raise FgdgError(f"every image of {listing(sorted(emptied))} would be skipped", "check its labels and files")
+        self.skipped[reason] = rows["domain"][mask].value_counts().to_dict()
+        names = rows["path" if reason == "unreadable" else "label"][mask].unique()
+        log.warning("skipping %d images (%s): %s", mask.sum(), reason.replace("_", " "), listing(names, 4))
         return rows[~mask].copy()
-
-    def _check_splits(self, rows: pd.DataFrame) -> None:
-        if not (rows["split"] == "train").any():
-            raise FgdgError("the sources have no training images", "put some in the split train")
-        if self.selection == "source_val" and not (rows["split"] == "val").any():
-            raise FgdgError("no source image can be spared for validation", "add images, or use --data.selection last")
-        if self.selection == "oracle" and not self.roles[1]:
-            raise FgdgError("--data.selection oracle needs a target", "set --data.targets")
 
     def _eval_loader(self, rows: pd.DataFrame) -> DataLoader[Any] | list[DataLoader[Any]]:
         return self._loader(EvalSampler(rows.index.to_numpy(), ranks.rank(), ranks.world_size())) if len(rows) else []
 
     def _loader(self, sampler: Sampler[Draw]) -> DataLoader[Any]:
-        workers = self.num_workers
-        if workers is None:
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            workers = min(8, max(0, cores // (self.trainer.num_devices if self.trainer else 1) - 2))
-        return DataLoader(
-            self.images,
-            self.batch_size,
-            sampler=sampler,
-            collate_fn=self.images.collate,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
-            generator=torch.Generator(),  # Otherwise starting a loader draws from the model's random stream.
-        )
+        devices, device = (self.trainer.num_devices, self.trainer.strategy.root_device) if self.trainer else (1, None)
+        workers = min(8, spare_cores(devices)) if self.num_workers is None else self.num_workers
+        return self.images.loader(sampler, self.batch_size, workers, pin=device is not None and device.type == "cuda")

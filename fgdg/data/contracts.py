@@ -33,6 +33,7 @@ class Task:
         sources: The domains trained on.
         image_size: The side of the model's input.
         test_crop: The central share of each side that evaluation keeps.
+        untrained: Classes that keep their place in the logits, though the sources had no training image of them.
     """
 
     classes: list[str]
@@ -41,6 +42,7 @@ class Task:
     sources: list[str] = field(default_factory=list)
     image_size: int = 224
     test_crop: float = 1.0
+    untrained: list[str] = field(default_factory=list)
 
     def ancestors(self) -> Tensor:
         """(classes, levels): each class's group at each level, numbered in the order of the groups' names."""

@@ -1,12 +1,14 @@
 """Rows of an index as a torch data set."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset, Sampler
 
 from fgdg.data.contracts import Batch, Task
 from fgdg.data.samplers import Draw
@@ -37,6 +39,25 @@ class Images(Dataset[tuple[Tensor, Draw]]):
         ids = rows.masked_fill(torch.tensor([draw.padding for draw in draws]), -1)
         fine = self.fine[rows]
         return Batch(torch.stack(images).float().div_(255), fine, self.ancestors[fine], self.domain[rows], ids)
+
+    def loader(self, sampler: Sampler[Draw], batch_size: int, workers: int, pin: bool = False) -> DataLoader[Any]:
+        """Batches of what `sampler` draws."""
+        return DataLoader(
+            self,
+            batch_size,
+            sampler=sampler,
+            collate_fn=self.collate,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=pin,
+            generator=torch.Generator(),  # Otherwise starting a loader draws from the model's random stream.
+        )
+
+
+def spare_cores(devices: int) -> int:
+    """The cores that are left for each device's loader, beside two for the training itself."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(0, cores // devices - 2)
 
 
 def _numbered(values: pd.Series, names: list[str]) -> Tensor:

@@ -1,5 +1,6 @@
 """Which domains are sources and which are targets."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from fgdg.errors import FgdgError, listing
@@ -12,7 +13,8 @@ def as_names(names: Names) -> list[str] | None:
     """A list of names without repeats, or None where none were given."""
     if names is None:
         return None
-    return list(dict.fromkeys(str(name) for name in ([names] if isinstance(names, str) else names)))
+    texts = [names] if isinstance(names, str) else map(str, names)
+    return list(dict.fromkeys(unicodedata.normalize("NFC", text) for text in texts))
 
 
 def choose_roles(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -15,6 +16,8 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm", ".avif"),
     ".heic",  # Pillow cannot read these. They are listed so that a phone's photographs are reported, not passed over.
 )
+
+_P = TypeVar("_P", str, Path)
 
 
 class UnreadableImage(FgdgError):
@@ -66,17 +69,17 @@ def read_image(path: Path, least_side: int | None = None) -> Image.Image:
         raise UnreadableImage(f"cannot read the image {path}: {_reason(error)}") from error
 
 
-def find_unreadable(paths: Sequence[Path]) -> dict[Path, str]:
+def find_unreadable(paths: Sequence[_P], root: Path = Path()) -> dict[_P, str]:
     """Decode every file, and give the reason for each that fails."""
 
-    def problem(path: Path) -> str | None:
+    def problem(path: _P) -> str | None:
         try:
-            read_image(path, least_side=1)
+            read_image(root / path, least_side=1)
         except UnreadableImage as error:
             return str(error)
         return None
 
-    problems = {}
+    problems: dict[_P, str] = {}
     bar = tqdm(desc="checking images", total=len(paths), delay=3, leave=False, disable=None)
     with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool, bar:
         for start in range(0, len(paths), 1024):  # `map` would queue every file at once.

@@ -1,5 +1,6 @@
 """A data set as a table, and the one class map that all its domains share."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,11 @@ import pandas as pd
 
 from fgdg.errors import FgdgError, listing
 
-SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 """The names that a split goes by, in lower case."""
 
 ONLY_DOMAIN = "default"
@@ -35,6 +40,10 @@ class Index:
     def __post_init__(self) -> None:
         columns = ["path", "domain", "label", "coarse", "split", "group"]
         table = self.table.reindex(columns=columns, fill_value="").astype(str)
+        for column in ("domain", "label", "coarse", "group"):
+            # macOS writes an accent as a character of its own, and other systems do not.
+            if not all(unicodedata.is_normalized("NFC", name) for name in table[column].unique()):
+                table[column] = table[column].str.normalize("NFC")
         # Sorted, so that the split depends neither on a file system's order nor on a manifest's.
         self.table = table.sort_values(["domain", "path"], ignore_index=True)
 
@@ -43,13 +52,18 @@ class Index:
         """The domains that have images, sorted."""
         return self.table["domain"].unique().tolist()
 
+    def labels(self, domains: list[str], without: list[str]) -> list[str]:
+        """The sorted labels that `domains` have outside the splits `without`."""
+        table = self.table
+        return sorted(table["label"][table["domain"].isin(domains) & ~table["split"].isin(without)].unique().tolist())
+
     def class_map(self, sources: list[str]) -> tuple[list[str], dict[str, list[str]], str | None]:
         """The classes, levels and coarse level of a task that trains on `sources`."""
         if self.taxonomy is not None:
             levels = {str(level): groups.tolist() for level, groups in self.taxonomy.items()}
             return self.taxonomy.index.tolist(), levels, self.coarse_level
         pairs = self.table.loc[self.table["domain"].isin(sources), ["label", "coarse"]].drop_duplicates()
-        classes = sorted(pairs["label"].unique().tolist())
+        classes = self.labels(sources, without=["test"])
         known = pairs[pairs["coarse"] != ""]
         if known.empty:
             return classes, {}, None

@@ -1,20 +1,29 @@
 """A user's images, listed in a table."""
 
-from pathlib import Path
+import logging
+import os
+import unicodedata
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
 
 from fgdg.data.base import DomainData
 from fgdg.data.index import ONLY_DOMAIN, SPLITS, Index
+from fgdg.data.spreadsheets import read_table
 from fgdg.errors import FgdgError, listing
+
+log = logging.getLogger(__name__)
+
+_REQUIRED, _OPTIONAL = ("path", "label"), ("domain", "coarse", "split", "group")
+_SPLITS = SPLITS | {"": ""}
 
 
 class Manifest(DomainData):
-    """Images listed in a table with the columns `path` and `label`, and optionally `domain`, `coarse` and `split`.
+    """Images listed in a table: `path` and `label`, and optionally `domain`, `coarse`, `split` and `group`.
 
     Args:
-        manifest: The table. Its paths start from its own folder, or from `root` if that is given.
+        manifest: A CSV, TSV or XLSX file. Its paths start from its own folder, or from `root` if that is given.
     """
 
     path_arguments = ("root", "manifest")
@@ -28,30 +37,48 @@ class Manifest(DomainData):
         if self.manifest is None:
             raise FgdgError("no manifest was given", "set --data.manifest to a table with the columns path and label")
         table = read_manifest(self.manifest)
-        return Index(self.existing_root() if self.root else self.manifest.parent, table)
+        root = self.existing_root() if self.root else self.manifest.parent
+        return Index(root, table.assign(path=[_as_on_disk(root, path) for path in table["path"].tolist()]))
 
 
 def read_manifest(file: Path) -> pd.DataFrame:
-    """The rows of a manifest, as trimmed text."""
-    try:
-        table = pd.read_csv(file, dtype=str, keep_default_na=False, encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise FgdgError(f"cannot read the manifest {file}: {reason}", "set --data.manifest to a CSV file") from error
-    table = table.rename(columns=lambda name: name.strip().lower()).apply(lambda column: column.str.strip())
-    if missing := [column for column in ("path", "label") if column not in table]:
-        raise FgdgError(f"{file} has no column {listing(missing)}", f"its columns are: {listing(table.columns)}")
+    """The rows of a manifest as trimmed text, indexed by their row numbers in the file."""
+    table = read_table(file, _REQUIRED, _OPTIONAL)
+    if table.empty:
+        raise FgdgError(f"{file} lists no images", "add a row for each image below the header")
     if "domain" not in table:
         table["domain"] = ONLY_DOMAIN
     for column in ("path", "label", "domain"):
         if (empty := table[column] == "").any():
-            raise FgdgError(f"row {empty.idxmax() + 2} of {file} has no {column}", "fill it in, or remove the row")
+            raise FgdgError(f"row {empty.idxmax()} of {file} has no {column}", "fill it in, or remove the row")
     if "split" in table:
-        splits = table["split"].str.lower().map(SPLITS | {"": ""})
+        splits = table["split"].map({name: _SPLITS.get(name.lower()) for name in table["split"].unique()})
         if (unknown := splits.isna()).any():
-            found = listing(table["split"][unknown].unique())
-            raise FgdgError(f"{file} has the split {found}", "write train, val or test, or leave the cell empty")
+            raise FgdgError(
+                f"row {unknown.idxmax()} of {file} has the split {table['split'][unknown].iloc[0]}",
+                "write train, val or test, or leave the cell empty",
+            )
         table["split"] = splits
+    # Cells that a spreadsheet shows as merged are empty in all but their first row.
+    for column, meaning in {"group": "each is a group of its own", "split": "a source's may be trained on"}.items():
+        if column in table and 0 < (count := (table[column] == "").sum()) < len(table):
+            log.warning("%d rows of %s have no %s, so %s", count, file, column, meaning)
+    table["path"] = [_tidy(path) for path in table["path"].tolist()]
     if (twice := table["path"].duplicated()).any():
-        raise FgdgError(f"{file} lists {table['path'][twice].iloc[0]} more than once", "keep one row for each image")
+        path = table["path"][twice].iloc[0]
+        rows = listing(table.index[table["path"] == path])
+        raise FgdgError(f"{file} lists {path} more than once, in rows {rows}", "keep one row for each image")
     return table
+
+
+def _tidy(path: str) -> str:
+    path = path.replace("\\", "/")
+    return PurePosixPath(path).as_posix() if "./" in path or "//" in path else path
+
+
+def _as_on_disk(root: Path, path: str) -> str:
+    """A table and a disk that come from different systems may encode the same accents differently."""
+    if path.isascii():
+        return path
+    spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next((spelling for spelling in spellings if os.path.lexists(root / spelling)), path)

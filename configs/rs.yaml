@@ -1,0 +1,22 @@
+# HSSH on RS-FGDG, from Million-AID to RESISC45; for the reverse, add --data.sources '[resisc45]'. The class list is a
+# reconstruction. The model's settings and the epochs are the paper's; it states no image pipeline, so that is FSDG's.
+model:
+  class_path: HSSH
+  init_args:
+    backbone: vmamba_tiny_s2l5
+    optimizer: adam
+    lr: 1.0e-4
+    betas: [0.9, 0.99]
+    curvature: 0.1
+    hmc_weight: 0.5
+data:
+  class_path: RemoteSensing
+  init_args:
+    root: data/rs
+    image_size: 224
+    batch_size: 32
+    crop_area: 0.08
+    test_crop: 0.875
+trainer:
+  max_epochs: 100
+  default_root_dir: runs/rs

@@ -1,0 +1,210 @@
+"""`fgdg download`: each archive is fetched, checked and unpacked out of sight, and then appears in one step."""
+
+import hashlib
+import logging
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from fgdg.data.archives import BENCHMARKS, DRIVE, Archive, command
+from fgdg.data.base import DomainData
+from fgdg.data.birds31 import class_folders
+from fgdg.data.images import list_images
+from fgdg.data.screening import doubts
+from fgdg.data.unpacking import BadArchive, check_kind, unpack
+from fgdg.errors import FgdgError, listing
+
+__all__ = ["download"]
+
+log = logging.getLogger(__name__)
+
+_SCRATCH = ".fgdg-download-"
+
+
+def download(
+    benchmark: str,
+    *,
+    root: str | None = None,
+    only: str | None = None,
+    archive: dict[str, str] | None = None,
+    checksums: bool = True,
+) -> None:
+    """Fetch and unpack a benchmark, or give the steps for what has to be fetched by hand.
+
+    Args:
+        benchmark: One of cub, birds31, rs, pacs, office_home and digits_dg.
+        root: The folder to fill. By default, the one that the benchmark's config reads.
+        only: The one archive to get, such as nabirds.
+        archive: Your own copy of an archive, as a file or a URL: --archive.nabirds FILE.
+        checksums: Compare each archive with its published checksum. Turn this off for a repacked copy.
+    """
+    if benchmark not in BENCHMARKS:
+        raise FgdgError(f"unknown benchmark {benchmark}", f"choose from: {listing(BENCHMARKS)}")
+    module, archives = BENCHMARKS[benchmark]
+    given = archive or {}
+    if unknown := [name for name in [*given, only] if name is not None and name not in archives]:
+        raise FgdgError(f"{benchmark} has no archive called {listing(unknown)}", f"choose from: {listing(archives)}")
+    data = DomainData.registry[module]
+    folder = Path(root or data.default_root or f"data/{benchmark}").expanduser()
+    if leftovers := sorted(folder.glob(f"{_SCRATCH}*")):
+        log.warning("unless another download is running, you can delete %s", listing(leftovers))
+
+    failures = []
+    for name in [only] if only else archives:
+        try:
+            _Job(benchmark, name, archives[name], data, folder, checksums).run(given.get(name))
+        except FgdgError as error:  # One dead link should not hold up the other archives.
+            failures.append(str(error))
+    if failures:
+        raise FgdgError("\n".join(failures))
+    log.info("next: %s", command(benchmark, folder).replace(f"download {benchmark} --", f"check --config {benchmark} --data."))
+
+
+@dataclass
+class _Job:
+    """Puts one archive into the root."""
+
+    benchmark: str
+    name: str
+    archive: Archive
+    data: type[DomainData]
+    root: Path
+    checksums: bool
+
+    def run(self, source: str | None) -> None:
+        archive, place = self.archive, self.root / self.archive.folder
+        if self._found(self.root):
+            self._report("is already in")
+            return
+        log.info("%s\n  terms: %s\n  read them at %s", archive.title, archive.terms, archive.page)
+        if place.is_symlink() or (place.exists() and (not place.is_dir() or any(place.iterdir()))):
+            raise FgdgError(f"{place} exists, but does not hold {archive.title}", "move it away, and try again")
+        source = source or (str(self.root / archive.file) if (self.root / archive.file).is_file() else archive.url)
+        if source is None:
+            raise FgdgError(f"{archive.title} has to be fetched by hand", *self._steps())
+        try:
+            with _scratch(self.root) as scratch:
+                self._unpacked(self._file(source, scratch), scratch).rename(place)
+        except BadArchive as error:
+            raise FgdgError(f"{archive.title}: {source} {error}", *self._steps()) from error
+        except OSError as error:
+            raise FgdgError(
+                f"cannot put {archive.title} into {self.root}: {error.strerror or error}",
+                "set --root to a writable folder with room for the archive and its images",
+            ) from error
+        self._report("is now in")
+
+    def _file(self, source: str, scratch: Path) -> Path:
+        """The archive on disk, checked."""
+        if source.startswith(("http://", "https://")):
+            _fetch(source, file := scratch / "archive")
+        elif not (file := Path(source).expanduser()).is_file():
+            raise BadArchive("is not a file")
+        check_kind(file)
+        if self.archive.md5 is None:
+            log.info("  no checksum is published for it")
+        elif self.checksums and (found := _md5(file)) != self.archive.md5:
+            raise BadArchive(
+                f"has the wrong checksum: MD5 {found}, where {self.archive.md5} is published\n"
+                "  it is incomplete or not the original; for a repacked copy that you trust, add --checksums false"
+            )
+        return file
+
+    def _unpacked(self, file: Path, scratch: Path) -> Path:
+        """The archive's content as one folder, which the benchmark's data module can read."""
+        content, staged = scratch / "content", scratch / "root" / self.archive.folder
+        content.mkdir()
+        staged.parent.mkdir()
+        unpack(file, content, self._wanted())
+        folders = [path for path in content.iterdir() if path.is_dir()]
+        if len(folders) == 1:  # Its own top folder, whatever that is called. Notes beside it move into it.
+            for note in [path for path in content.iterdir() if path.is_file()]:
+                if not (folders[0] / note.name).exists():
+                    note.rename(folders[0] / note.name)
+            content = folders[0]
+        content.rename(staged)
+        if not self._found(staged.parent):
+            raise BadArchive(f"does not hold class folders such as {self.archive.example}")
+        return staged
+
+    def _wanted(self) -> Callable[[Path], bool]:
+        """Of iNaturalist's 186 GB, only the folders of the 31 species are kept."""
+        folders = class_folders() if self.name == "inat" else None
+        return lambda path: folders is None or path.parent.name.replace(" ", "_") in folders
+
+    def _found(self, root: Path) -> bool:
+        """Whether the data module finds this archive's domains under `root`."""
+        if not root.is_dir():
+            return False
+        try:
+            domains = self.data(root=root).index.domains
+        except FgdgError:
+            if root == self.root and list_images(root / self.archive.folder):
+                raise
+            return False
+        wanted = {self.name} if self.name in self.data.domains else set(self.data.domains)
+        return bool(domains) and wanted <= set(domains)
+
+    def _report(self, verb: str) -> None:
+        table = self.data(root=self.root).index.table
+        table = table[table["domain"] == self.name] if self.name in self.data.domains else table
+        log.info("%s %s %s: %s images", self.archive.title, verb, self.root, f"{len(table):,}")
+        for doubt in doubts(table, self.data.published_counts):
+            log.warning("%s", doubt)
+
+    def _steps(self) -> tuple[str, str]:
+        archive = self.archive
+        return (
+            archive.by_hand or f"try again, or fetch it in a browser from {archive.url} or through {archive.page}",
+            f"then run: {command(self.benchmark, self.root)} --only {self.name} --archive.{self.name} FILE",
+        )
+
+
+@contextmanager
+def _scratch(root: Path) -> Iterator[Path]:
+    """A hidden folder on the root's own disk. Folders that were made only to hold it go with it."""
+    made = [folder for folder in (root, *root.parents) if not folder.exists()]
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=root, prefix=_SCRATCH) as scratch:
+            yield Path(scratch)
+    finally:
+        for folder in made:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _fetch(url: str, file: Path) -> None:
+    import gdown
+    import pooch
+    from requests import RequestException
+
+    try:
+        if url.startswith(DRIVE.removesuffix("uc?id=")):
+            if gdown.download(url, str(file), use_cookies=False) is None:
+                raise BadArchive("could not be fetched")
+        else:
+            with tqdm(desc="downloading", total=1, unit="B", unit_scale=True, delay=1) as bar:
+                pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=60)(url, str(file), None)
+    except RequestException as error:
+        if error.response is not None:
+            raise BadArchive(f"could not be fetched: HTTP {error.response.status_code}") from error
+        if file.exists() and file.stat().st_size or "IncompleteRead" in str(error):
+            raise BadArchive("was cut short") from error
+        raise BadArchive(f"could not be reached ({type(error).__name__})") from error
+    except gdown.exceptions.FileURLRetrievalError as error:
+        raise BadArchive("was refused by Google Drive: the link is dead, or over its daily quota") from error
+
+
+def _md5(file: Path) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    bar = tqdm(desc="checksum", total=file.stat().st_size, unit="B", unit_scale=True, delay=1, leave=False, disable=None)
+    with file.open("rb") as stream, bar:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+            bar.update(len(block))
+    return digest.hexdigest()
