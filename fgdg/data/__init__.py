@@ -13,7 +13,19 @@ from fgdg.data.index import Index
 from fgdg.data.manifest import Manifest
 from fgdg.data.remote_sensing import RemoteSensing
 
-__all__ = ["Batch", "Birds31", "CUBPaintings", "Demo", "DomainData", "Folder", "Index", "Manifest", "Needs", "RemoteSensing", "Task"]
+__all__ = [
+    "Batch",
+    "Birds31",
+    "CUBPaintings",
+    "Demo",
+    "DomainData",
+    "Folder",
+    "Index",
+    "Manifest",
+    "Needs",
+    "RemoteSensing",
+    "Task",
+]
 
 # Importing a data module registers it, so a new benchmark is one file.
 for _module in pkgutil.iter_modules(__path__):

@@ -95,7 +95,9 @@ def _key(folder: str) -> str:
 def _as_listed(table: pd.DataFrame, lists: Path) -> pd.DataFrame:
     """`table`, with the listed rows in place of each listed domain's. One that is not on disk is then unreadable."""
     known = class_folders()
-    on_disk = {_key(folder.rpartition("/")[2]): folder for folder in {path.rpartition("/")[0] for path in table["path"]}}
+    on_disk = {
+        _key(folder.rpartition("/")[2]): folder for folder in {path.rpartition("/")[0] for path in table["path"]}
+    }
     parents = {known[key][0]: folder.rpartition("/")[0] for key, folder in sorted(on_disk.items())}
     rows = [
         (f"{on_disk.get(key) or Path(parents[known[key][0]], key).as_posix()}/{name}", *known[key])

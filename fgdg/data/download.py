@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import shlex
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +14,6 @@ from tqdm import tqdm
 from fgdg.data.archives import BENCHMARKS, DRIVE, Archive, command
 from fgdg.data.base import DomainData
 from fgdg.data.birds31 import class_folders
-from fgdg.data.images import list_images
 from fgdg.data.screening import doubts
 from fgdg.data.unpacking import BadArchive, check_kind, unpack
 from fgdg.errors import FgdgError, listing
@@ -61,7 +61,7 @@ def download(
             failures.append(str(error))
     if failures:
         raise FgdgError("\n".join(failures))
-    log.info("next: %s", command(benchmark, folder).replace(f"download {benchmark} --", f"check --config {benchmark} --data."))
+    log.info("next: fgdg check --config %s.yaml --data.root %s", benchmark, shlex.quote(str(folder)))
 
 
 @dataclass
@@ -78,7 +78,8 @@ class _Job:
     def run(self, source: str | None) -> None:
         archive, place = self.archive, self.root / self.archive.folder
         if self._found(self.root):
-            self._report("is already in")
+            if not self._report("is already in"):
+                log.warning("if that copy is incomplete, move it away and run this again")
             return
         log.info("%s\n  terms: %s\n  read them at %s", archive.title, archive.terms, archive.page)
         if place.is_symlink() or (place.exists() and (not place.is_dir() or any(place.iterdir()))):
@@ -143,18 +144,20 @@ class _Job:
         try:
             domains = self.data(root=root).index.domains
         except FgdgError:
-            if root == self.root and list_images(root / self.archive.folder):
+            if root == self.root and self.data.domains:  # A module with no fixed domains raises for an empty root.
                 raise
             return False
         wanted = {self.name} if self.name in self.data.domains else set(self.data.domains)
         return bool(domains) and wanted <= set(domains)
 
-    def _report(self, verb: str) -> None:
+    def _report(self, verb: str) -> bool:
+        """Say how many images there are, and whether that is as published."""
         table = self.data(root=self.root).index.table
         table = table[table["domain"] == self.name] if self.name in self.data.domains else table
         log.info("%s %s %s: %s images", self.archive.title, verb, self.root, f"{len(table):,}")
-        for doubt in doubts(table, self.data.published_counts):
+        for doubt in (found := doubts(table, self.data.published_counts)):
             log.warning("%s", doubt)
+        return not found
 
     def _steps(self) -> tuple[str, str]:
         archive = self.archive
@@ -181,28 +184,31 @@ def _scratch(root: Path) -> Iterator[Path]:
 def _fetch(url: str, file: Path) -> None:
     import gdown
     import pooch
-    from requests import RequestException
+    from requests.exceptions import ChunkedEncodingError, RequestException
 
     try:
-        if url.startswith(DRIVE.removesuffix("uc?id=")):
-            if gdown.download(url, str(file), use_cookies=False) is None:
-                raise BadArchive("could not be fetched")
+        if url.startswith(DRIVE):
+            gdown.download(url, str(file), use_cookies=False)
         else:
             with tqdm(desc="downloading", total=1, unit="B", unit_scale=True, delay=1) as bar:
                 pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=60)(url, str(file), None)
     except RequestException as error:
         if error.response is not None:
             raise BadArchive(f"could not be fetched: HTTP {error.response.status_code}") from error
-        if file.exists() and file.stat().st_size or "IncompleteRead" in str(error):
+        if isinstance(error, ChunkedEncodingError) or (file.exists() and file.stat().st_size):
             raise BadArchive("was cut short") from error
         raise BadArchive(f"could not be reached ({type(error).__name__})") from error
-    except gdown.exceptions.FileURLRetrievalError as error:
-        raise BadArchive("was refused by Google Drive: the link is dead, or over its daily quota") from error
+    except Exception as error:
+        if not type(error).__module__.startswith("gdown"):  # Its errors have a common base only in later releases.
+            raise
+        raise BadArchive("could not be fetched: the link is dead, over Google Drive's quota, or broke off") from error
 
 
 def _md5(file: Path) -> str:
     digest = hashlib.md5(usedforsecurity=False)
-    bar = tqdm(desc="checksum", total=file.stat().st_size, unit="B", unit_scale=True, delay=1, leave=False, disable=None)
+    bar = tqdm(
+        desc="checksum", total=file.stat().st_size, unit="B", unit_scale=True, delay=1, leave=False, disable=None
+    )
     with file.open("rb") as stream, bar:
         while block := stream.read(1 << 20):
             digest.update(block)

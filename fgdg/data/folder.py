@@ -38,8 +38,8 @@ def index_tree(root: Path) -> Index:
 
 
 def _meaning(root: Path, folder: str) -> dict[str, str]:
-    if not folder:
-        raise FgdgError(f"there are images directly in {root}, outside any class folder", _LAYOUT)
+    if not folder or folder.rpartition("/")[2].lower() in ("train", "val", "test"):
+        raise FgdgError(f"there are images directly in {root / folder}, outside any class folder", _LAYOUT)
     *above, label = (part.strip() for part in folder.split("/"))
     domain = above.pop(0) if above and above[0].lower() not in SPLITS else ""
     split = SPLITS[above.pop(0).lower()] if above and above[0].lower() in SPLITS else ""

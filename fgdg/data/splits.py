@@ -39,7 +39,9 @@ def assign_splits(rows: pd.DataFrame, fraction: float, seed: int) -> pd.Series:
     return splits
 
 
-def _held_out_groups(rows: pd.DataFrame, free: np.ndarray, fraction: float, generator: np.random.Generator) -> list[str]:
+def _held_out_groups(
+    rows: pd.DataFrame, free: np.ndarray, fraction: float, generator: np.random.Generator
+) -> list[str]:
     """Whole groups that make up about `fraction` of each domain's free rows, and leave every class and domain a row."""
     label, domain = pd.factorize(rows["label"])[0], pd.factorize(rows["domain"], sort=True)[0]
     labels_left, domains_left = np.bincount(label), np.bincount(domain)

@@ -44,7 +44,9 @@ def _read_text(file: Path, required: Sequence[str], names: Sequence[str]) -> pd.
         for (number, line), separator in itertools.product(enumerate(top, 1), _SEPARATORS):
             header = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
             if _is_header(header, required):
-                return _collect(file, names, _records(file, itertools.chain(top[number - 1 :], stream), separator, number))
+                return _collect(
+                    file, names, _records(file, itertools.chain(top[number - 1 :], stream), separator, number)
+                )
     raise _no_header(file, required, [re.split(f"[{_SEPARATORS}]", line.strip()) for line in top])
 
 
@@ -65,7 +67,8 @@ def _records(file: Path, lines: Iterator[str], separator: str, first: int) -> It
             number = first + reader.line_num
     except csv.Error as error:
         raise FgdgError(
-            f"row {number} of {file} has a stray quote ({error})", 'quote the whole cell, and write "" for a quote in it'
+            f"row {number} of {file} has a stray quote ({error})",
+            'quote the whole cell, and write "" for a quote in it',
         ) from error
 
 

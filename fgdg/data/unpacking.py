@@ -7,7 +7,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -43,7 +43,7 @@ def unpack(archive: Path, folder: Path, keep: Callable[[Path], bool]) -> None:
         entries = _zip_entries if stream.read(2) == b"PK" else _tar_entries
     try:
         bar = tqdm(desc="unpacking", unit=" files", delay=1, leave=False, disable=None)
-        with closing(entries(archive)) as listed, bar:  # type: ignore[type-var]
+        with closing(entries(archive)) as listed, bar:
             for name, opened in listed:
                 # Windows' rules are the stricter ones: they also know backslashes and drives.
                 path = PureWindowsPath(name)
@@ -64,7 +64,7 @@ def _write(source: IO[bytes], path: Path) -> None:
         shutil.copyfileobj(source, target)
 
 
-def _zip_entries(archive: Path) -> Iterator[_Entry]:
+def _zip_entries(archive: Path) -> Generator[_Entry, None, None]:
     with zipfile.ZipFile(archive) as content:
         for entry in content.infolist():
             if stat.S_ISLNK(entry.external_attr >> 16):
@@ -72,7 +72,7 @@ def _zip_entries(archive: Path) -> Iterator[_Entry]:
             yield entry.filename, None if entry.filename.endswith(("/", "\\")) else partial(content.open, entry)
 
 
-def _tar_entries(archive: Path) -> Iterator[_Entry]:
+def _tar_entries(archive: Path) -> Generator[_Entry, None, None]:
     with tarfile.open(archive) as content:
         for entry in content:
             if not (entry.isfile() or entry.isdir()):

@@ -1,0 +1,89 @@
+"""Everything that `fgdg check` finds out about a data module's images."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from fgdg.data.base import DomainData
+from fgdg.data.images import find_unreadable
+from fgdg.data.screening import doubts
+from fgdg.errors import FgdgError, listing
+
+
+@dataclass
+class Survey:
+    """The state of the data.
+
+    Args:
+        counts: The images of each class (rows) in each domain on disk (columns).
+        roles: `source` or `target`, for the domains in use.
+        findings: For each kind of fault, a line for every case.
+        refusal: Why `fit` would not start.
+    """
+
+    counts: pd.DataFrame
+    roles: dict[str, str] = field(default_factory=dict)
+    findings: dict[str, list[str]] = field(default_factory=dict)
+    refusal: FgdgError | None = None
+
+
+def survey(data: DomainData) -> Survey:
+    """Decode every image, look for faults, and prepare the rows as `fit` would."""
+    index, table = data.index, data.index.table
+    counts = table.groupby(["label", "domain"]).size().unstack(fill_value=0)
+    result = Survey(counts if index.taxonomy is None else counts.reindex(index.taxonomy.index, fill_value=0))
+    data.problems = find_unreadable(table["path"].tolist(), index.root)
+    try:
+        result.roles = dict.fromkeys(data.roles[0], "source") | dict.fromkeys(data.roles[1], "target")
+        splits = data.rows.set_index("path")["split"]
+        table = table.assign(split=table["path"].map(splits).fillna(""))
+    except FgdgError as error:
+        result.refusal = error
+    findings = {
+        "unreadable images": list(data.problems.values()),
+        **_absent_classes(result.counts, result.roles),
+        **_copies(index.root, table[~table["path"].isin(data.problems.keys())], result.roles),
+        "groups that are both trained on and tested": _shared_groups(table),
+        "counts and names": doubts(table, data.published_counts),
+    }
+    result.findings = {kind: lines for kind, lines in findings.items() if lines}
+    return result
+
+
+def _absent_classes(counts: pd.DataFrame, roles: dict[str, str]) -> dict[str, list[str]]:
+    sources, targets = ([name for name in roles if roles[name] == role] for role in ("source", "target"))
+    unseen = counts[targets].any(axis=1) & ~counts[sources].any(axis=1)
+    absent = {domain: counts.index[column == 0] for domain, column in counts.items()}
+    return {
+        "target classes that no source has": counts.index[unseen].tolist(),
+        "classes missing from a domain": [
+            f"{domain} lacks {len(labels)}: {listing(labels)}" for domain, labels in absent.items() if len(labels)
+        ],
+    }
+
+
+def _shared_groups(table: pd.DataFrame) -> list[str]:
+    trained, tested = (set(table["group"][table["split"] == split].unique()) for split in ("train", "test"))
+    return sorted(trained & tested - {""})
+
+
+def _copies(root: Path, table: pd.DataFrame, roles: dict[str, str]) -> dict[str, list[str]]:
+    """Files with the same bytes, under the worst thing that each set of copies does."""
+    sizes = pd.Series([(root / path).stat().st_size for path in table["path"]], index=table.index)
+    same = defaultdict(list)
+    for row in table[sizes.duplicated(keep=False)].to_dict("records"):
+        with (root / row["path"]).open("rb") as stream:
+            same[hashlib.file_digest(stream, "sha256").digest()].append(row)
+    kinds = ("in a source and a target", "in two domains", "in two splits", "under two labels")
+    found: dict[str, list[str]] = {f"the same file {kind}": [] for kind in kinds}
+    for rows in (rows for rows in same.values() if len(rows) > 1):
+        leaks = {"source", "target"} <= {roles.get(row["domain"]) for row in rows}
+        differs = [len({row[column] for row in rows}) > 1 for column in ("domain", "split", "label")]
+        for lines, applies in zip(found.values(), [leaks, *differs], strict=True):
+            if applies:
+                lines.append(" = ".join(row["path"] for row in rows))
+                break
+    return found

@@ -1,0 +1,142 @@
+import codecs
+import csv
+import io
+import unicodedata
+
+import openpyxl
+import pytest
+
+from fgdg import FgdgError
+from fgdg.data import Manifest
+
+HEADER = ["path", "label", "domain", "group"]
+ROWS = [
+    ["day/a 1.jpg", "08", "day", "1"],
+    ["day/b.jpg", "NA", "day", "2"],
+    ["day/c.jpg", "null", "day", "2"],
+    ["night/d.jpg", "8", "night", "3"],
+    ["night/é.jpg", 'wren; "winter", élevé', "night", "4"],
+]
+
+
+def text(rows=(HEADER, *ROWS), **dialect):
+    stream = io.StringIO()
+    csv.writer(stream, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return stream.getvalue()
+
+
+def read(file, content=None):
+    if content is not None:
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+    return Manifest(manifest=file).index.table[HEADER].to_numpy().tolist()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+RESAVED = {
+    "clean": text(),
+    "semicolons": text(delimiter=";"),
+    "tabs": text(delimiter="\t"),
+    "bars": text(delimiter="|"),
+    "all quoted": text(quoting=csv.QUOTE_ALL),
+    "byte-order mark": codecs.BOM_UTF8 + text().encode(),
+    "windows lines": text(lineterminator="\r\n"),
+    "old mac lines": text(lineterminator="\r"),
+    "trailing spaces": text(quoting=csv.QUOTE_ALL).replace("\n", "  \n"),
+    "no last newline": text().rstrip(),
+    "separator line": "sep=;\n" + text(delimiter=";"),
+    "title": 'Survey, "spring\n\n' + text(delimiter=";"),
+    "empty rows": text([HEADER, [], *ROWS[:2], [""] * 4, ["  "], *ROWS[2:], []]),
+    "header case": text([[" Path", "LABEL ", "Domain", "GROUP"], *ROWS]),
+    "other order": text([row[::-1] for row in [HEADER, *ROWS[::-1]]]),
+    "extra columns": text([["", *HEADER, "notes"], *([n, *row, "two\nlines"] for n, row in enumerate(ROWS))]),
+    "trailing separator": text([HEADER, *([*row, ""] for row in ROWS)]),
+    "padded cells": text([[f" {cell} " for cell in row] for row in [HEADER, *ROWS]]),
+    "backslashes": text().replace("/", "\\"),
+    "dotted paths": text([HEADER, *([f"./{path}", *rest] for path, *rest in ROWS)]),
+    "joined files": text([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
+    "decomposed accents": unicodedata.normalize("NFD", text()),
+}
+
+
+@pytest.mark.parametrize("name", RESAVED)
+def test_a_resaved_manifest_gives_the_clean_index(tmp_path, place_images, name):
+    place_images(tmp_path, [ROWS[-1][0]])
+    found = read(tmp_path / "m.csv", RESAVED[name])
+    assert found == ROWS or name == "decomposed accents"
+    assert [row[1:] for row in found] == [row[1:] for row in ROWS]
+    assert (tmp_path / found[-1][0]).is_file()
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    rows = [[path, int(label) if label.isdigit() else label, domain, float(n)] for path, label, domain, n in ROWS]
+    book = workbook(notes=[["read me"]], images=[["Survey"], [], HEADER, *rows[:2], [], *rows[2:]])
+    book["images"]["B4"].number_format = "00"
+    book.save(tmp_path / "m.XLSX")
+    assert read(tmp_path / "m.XLSX") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("sheets", "message"),
+    [
+        ({"old": [HEADER, *ROWS], "new": [HEADER, *ROWS]}, "several sheets .* old, new"),
+        ({"one": [HEADER, ROWS[0], ["a.jpg", "#N/A", "day"]]}, "row 3 .* #N/A as its label"),
+        ({"one": [["file", "class"], ["a.jpg", "x"]]}, "(?s)no header.*'file', 'class'"),
+    ],
+)
+def test_an_ambiguous_workbook_is_refused(tmp_path, sheets, message):
+    workbook(**sheets).save(tmp_path / "m.xlsx")
+    with pytest.raises(FgdgError, match=message):
+        read(tmp_path / "m.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("m.csv", None, "No such file"),
+        ("m.csv", "", "it is empty"),
+        ("m.csv", "path,label\n", "lists no images"),
+        ("m.csv", "file;class\na.jpg;x\n", "(?s)no header with the columns path and label.*'file', 'class'"),
+        ("m.csv", "path,label,Label\na.jpg,x,y\n", "more than one column called label"),
+        ("m.csv", "Title\npath,label\n\na.jpg,x\nb.jpg,\n", "row 5 .* has no label"),
+        ("m.csv", "path,label,domain\na.jpg,x\n", "row 2 .* has no domain"),
+        ("m.csv", "path,label\na.jpg,wren, winter\n", "row 2 .* has 3 cells"),
+        ("m.csv", 'path,label,notes\na.jpg,x,"open\nb.jpg,y,\n', "row 2 .* stray quote"),
+        ("m.csv", 'path,label\na.jpg,"x\nb.jpg,y"\n', "row 2 .* line break"),
+        ("m.csv", "path,label\nd/a.jpg,x\n.\\d\\a.jpg,y\n", "d/a.jpg more than once, in rows 2, 3"),
+        ("m.csv", "path,label,split\na.jpg,x,TRAIN\nb.jpg,x,holdout\n", "row 3 .* split holdout"),
+        ("m.csv", text().encode("cp1252"), "(?s)not UTF-8.*CSV UTF-8"),
+        ("m.tsv", text().encode("utf-16"), "(?s)not UTF-8.*CSV UTF-8"),
+        ("m.xlsx", text(), "not an XLSX workbook"),
+        ("m.xls", "", "not supported"),
+    ],
+)
+def test_a_faulty_manifest_is_refused_with_the_place(tmp_path, name, content, message):
+    with pytest.raises(FgdgError, match=message):
+        read(tmp_path / name, content)
+
+
+def test_paths_start_from_the_file_or_from_the_root(tmp_path, place_images):
+    paths = [f"{label}/{number}.png" for label in "xy" for number in range(3)]
+    place_images(tmp_path / "images", paths)
+    (tmp_path / "m.csv").write_text(text([["path", "label"], *([path, path[0]] for path in paths)]))
+    with pytest.raises(FgdgError, match=r"(?s)none of the other 5 .*--data\.root"):
+        Manifest(manifest=tmp_path / "m.csv").train_dataloader()
+    data = Manifest(manifest=tmp_path / "m.csv", root=tmp_path / "images")
+    assert (data.rows["path"].tolist(), data.roles) == (paths, (["default"], []))
+
+
+def test_a_manifest_with_groups_trains(tmp_path, moths, quick, fgdg_run):
+    files = [path.relative_to(moths) for path in moths.rglob("*.png")]
+    rows = [[file, file.parts[2], file.parts[0], f"{file.parts[0]} {file.stem}", file.parts[1]] for file in files]
+    (tmp_path / "m.csv").write_text(text([[*HEADER, "coarse"], *rows], delimiter=";"))
+    flags = ["--data.manifest", tmp_path / "m.csv", "--data.root", moths, "--data.targets", "[woodcut]"]
+    results = fgdg_run("fit", "--config", "manifest.yaml", *flags, *quick, "--data.balance", "class").results
+    assert (results["val"]["n"], results["targets"]["woodcut"]["n"]) == (3 * 12, 24)
