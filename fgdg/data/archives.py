@@ -163,7 +163,7 @@ BENCHMARKS: dict[str, tuple[str, dict[str, Archive]]] = {
         },
     ),
 }
-"""Each benchmark's data module and archives. An archive goes by its domain, or by the benchmark if it holds them all."""
+"""Each benchmark's data module and archives. An archive goes by its domain, or the benchmark if it has them all."""
 
 
 def command(benchmark: str, root: Path | None) -> str:

@@ -302,7 +302,10 @@ class DomainData(LightningDataModule):
     def _without(self, rows: pd.DataFrame, mask: pd.Series, reason: str) -> pd.DataFrame:
         if not mask.any():
             return rows
-        if emptied := set(rows["domain"].unique()) - set(rows["domain"][~mask].unique()):
+        emptied = set(rows["domain"].unique()) - set(rows["domain"][~mask].unique())
+        if self._trained is not None and not mask.all():  # Of a source, only a split is being scored.
+            emptied -= set(self.task.sources)
+        if emptied:
             raise FgdgError(f"every image of {listing(sorted(emptied))} would be skipped", "check its labels and files")
         self.skipped[reason] = rows["domain"][mask].value_counts().to_dict()
         names = rows["path" if reason == "unreadable" else "label"][mask].unique()

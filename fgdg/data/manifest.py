@@ -61,7 +61,8 @@ def read_manifest(file: Path) -> pd.DataFrame:
         table["split"] = splits
     # Cells that a spreadsheet shows as merged are empty in all but their first row.
     for column, meaning in {"group": "each is a group of its own", "split": "a source's may be trained on"}.items():
-        if column in table and 0 < (count := (table[column] == "").sum()) < len(table):
+        filled = table.get(column, table["path"]) != ""
+        if count := (~filled & table["domain"].isin(table["domain"][filled].unique())).sum():
             log.warning("%d rows of %s have no %s, so %s", count, file, column, meaning)
     table["path"] = [_tidy(path) for path in table["path"].tolist()]
     if (twice := table["path"].duplicated()).any():
