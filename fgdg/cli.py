@@ -29,6 +29,7 @@ _COMMANDS = {
     "explain": _Command("draw every figure for a finished run, or for two", "fgdg.inference.explain:explain"),
     "predict": _Command("label new images", "fgdg.inference.predict:predict"),
     "export": _Command("write a model as ONNX", "fgdg.inference.export:export"),
+    "doctor": _Command("show versions and devices, and try the scan back ends", "fgdg.experiments.doctor:doctor"),
 }
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from fgdg.errors import FgdgError
-from fgdg.ops.scan import ScanInputs, check_backend, cross_orders, dispatch, selective_scan, threads, use_backend
+from fgdg.ops.scan import ScanInputs, check_backend, cross_orders, selective_scan, threads, use_backend
 from fgdg.ops.scan.numba_kernels import CHUNK
 from tests.ops.scan_oracle import assert_matches_naive, assert_nan_reaches_the_same_outputs, on, operands, results
 
@@ -21,15 +21,6 @@ def three_threads():
     torch.set_num_threads(3)
     yield
     torch.set_num_threads(before)
-
-
-@pytest.fixture
-def fresh_choice(monkeypatch):
-    monkeypatch.delenv("FGDG_SCAN", raising=False)
-    dispatch._choose.cache_clear()
-    dispatch._load.cache_clear()
-    yield
-    dispatch._choose.cache_clear()
 
 
 @backends

@@ -2,38 +2,25 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from fgdg.errors import FgdgError, listing
+from fgdg.ops.scan.backends import BACKENDS, run, try_backend, try_import
 from fgdg.ops.scan.inputs import ScanInputs
 
 __all__ = ["check_backend", "selective_scan", "use_backend"]
 
 log = logging.getLogger(__name__)
 
-
-class _Backend(NamedTuple):
-    module: str
-    """Has `scan(inputs, orders)`, and is imported on first use."""
-    device_type: str | None = None
-    """None: any device."""
-    float64: bool = False
-
-
-# In order of preference.
-_BACKENDS = {
-    "numba": _Backend("fgdg.ops.scan.numba_backend", device_type="cpu"),
-    "torch": _Backend("fgdg.ops.scan.torch_backend", float64=True),
-}
 _forced: ContextVar[str | None] = ContextVar("scan_backend", default=None)
+_said: set[tuple[str, ...]] = set()
 
 
 def selective_scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
@@ -55,16 +42,14 @@ def selective_scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
     inputs.check_shapes(orders)
     if torch.onnx.is_in_onnx_export():
         return import_module("fgdg.ops.scan.onnx_form").scan(inputs, orders)
-    device_type = inputs.u.device.type
-    dtype = torch.promote_types(inputs.u.dtype, torch.float32)
-    scan = _load(_choose(_requested(), device_type, dtype == torch.float64))
-    with _full_precision(device_type):
-        return scan(ScanInputs(*(tensor.to(dtype) for tensor in inputs)), orders)
+    name = _choose(_requested(), inputs.u.device, inputs.u.dtype, inputs.A.shape[-1])
+    with _full_precision(inputs.u.device.type):
+        return run(name, inputs, orders)
 
 
 def check_backend(device: torch.device | str) -> str:
     """Name the back end for float32 on `device`. Raise FgdgError if the one asked for is unknown or cannot run."""
-    return _choose(_requested(), torch.device(device).type, False)
+    return _choose(_requested(), torch.device(device), torch.float32, 1)
 
 
 @contextmanager
@@ -86,34 +71,36 @@ def _full_precision(device_type: str) -> AbstractContextManager[object]:
 
 
 @cache
-def _load(name: str) -> Callable[[ScanInputs, Tensor], Tensor]:
-    return import_module(_BACKENDS[name].module).scan
-
-
-@cache
-def _choose(requested: str | None, device_type: str, float64: bool) -> str:
-    """Cached, so that each choice is probed and logged once."""
+def _choose(requested: str | None, device: torch.device, dtype: torch.dtype, states: int) -> str:
+    """Cached, so that each kernel is tried once. GPU kernels are compiled for each dtype and number of states."""
+    float64 = dtype == torch.float64
     fitting = [
         name
-        for name, backend in _BACKENDS.items()
-        if backend.device_type in (None, device_type) and (backend.float64 or not float64)
+        for name, backend in BACKENDS.items()
+        if backend.device_type in (None, device.type) and (backend.float64 or not float64)
     ]
-    place = f"{device_type} in float64" if float64 else device_type
+    place = f"{device.type} in float64" if float64 else device.type
     if requested and requested not in fitting:
-        known = requested in _BACKENDS
+        known = requested in BACKENDS
         raise FgdgError(
             f"the {requested} scan does not run on {place}" if known else f"unknown scan back end {requested!r}",
             f"unset FGDG_SCAN, or set it to one of: {listing(fitting)}",
         )
     for name in [requested] if requested else fitting:
-        try:
-            _load(name)
-        except Exception as error:  # A broken binary package can raise anything.
-            problem = f"the {name} scan cannot be loaded ({type(error).__name__}: {error})"
-            if requested or name == fitting[-1]:
-                raise FgdgError(problem, f"reinstall {name}, or unset FGDG_SCAN") from error
-            log.warning("%s; using a slower one", problem)
-        else:
+        backend = BACKENDS[name]
+        trial = try_backend(name, device, dtype, states) if backend.tried else try_import(name)
+        if not trial.problem:
             break
-    log.info("selective scan on %s: %s", place, name)
+        problem = f"the {name} scan does not work on {place} ({trial.problem})"
+        if requested:
+            raise FgdgError(problem, f"unset FGDG_SCAN, or install a working {backend.package.replace('_', '-')}")
+        if not (trial.absent and backend.extra):
+            _say_once(logging.WARNING, f"{problem}; using a slower one. See `fgdg doctor`", name, place)
+    _say_once(logging.INFO, f"selective scan on {place}: {name}", "chose", name, place)
     return name
+
+
+def _say_once(level: int, message: str, *topic: str) -> None:
+    if topic not in _said:
+        _said.add(topic)
+        log.log(level, message)
