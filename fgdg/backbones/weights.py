@@ -2,7 +2,7 @@
 
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,19 +10,21 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from fgdg.errors import FgdgError
+from fgdg.errors import FgdgError, listing
 
-__all__ = ["downloaded", "read_state_dict"]
+__all__ = ["downloaded", "read_state_dict", "require_fit"]
 
 # Training scripts pickle their settings beside the weights. Read as plain dictionaries, these import and run nothing.
 _SETTINGS_CLASSES = ("yacs.config.CfgNode", "argparse.Namespace")
-# Where training scripts put the weights. Published accuracies are those of the moving average, so it comes first.
-_CONTAINER_KEYS = ("model_ema", "state_dict_ema", "model", "state_dict")
+# Where training scripts put the weights, and their moving average.
+_PLAIN_KEYS, _AVERAGE_KEYS = ("model", "state_dict"), ("model_ema", "state_dict_ema")
 _REMEDY = "give a .pth or .safetensors file of weights, as in --model.pretrained FILE"
 
 
-def read_state_dict(file: str | Path) -> dict[str, Tensor]:
+def read_state_dict(file: str | Path, averaged: bool = True) -> dict[str, Tensor]:
     """Read the weights in a safetensors file, a saved state dict or a training checkpoint onto the CPU.
+
+    A checkpoint may hold both the trained weights and their moving average. `averaged` says which to prefer.
 
     Raises:
         FgdgError: The file is missing, damaged, or holds something else.
@@ -42,12 +44,31 @@ def read_state_dict(file: str | Path) -> dict[str, Tensor]:
         raise FgdgError(f"{path} {_diagnose(head, error)}", _REMEDY) from error
 
     if isinstance(content, dict):
-        content = next((content[key] for key in _CONTAINER_KEYS if isinstance(content.get(key), dict)), content)
+        keys = _AVERAGE_KEYS + _PLAIN_KEYS if averaged else _PLAIN_KEYS + _AVERAGE_KEYS
+        content = next((content[key] for key in keys if isinstance(content.get(key), dict)), content)
     if not (isinstance(content, dict) and content and all(_is_weight(*item) for item in content.items())):
         raise FgdgError(f"{path} holds no state dict", _REMEDY)
     # DistributedDataParallel puts this before every key.
     prefix = "module." if all(key.startswith("module.") for key in content) else ""
     return {key.removeprefix(prefix): value for key, value in content.items()}
+
+
+def require_fit(
+    state: Mapping[str, Tensor],
+    shapes: Mapping[str, torch.Size],
+    file: str | Path,
+    remedy: str,
+    fits: Callable[[Tensor, torch.Size], bool] = lambda weight, shape: weight.shape == shape,
+) -> None:
+    """Raise FgdgError unless `state`, read from `file`, has exactly the keys of `shapes`, and weights that fit them."""
+    problems = {
+        "missing": [key for key in shapes if key not in state],
+        "unexpected": [key for key in state if key not in shapes],
+        "wrong shape": [key for key in shapes if key in state and not fits(state[key], shapes[key])],
+    }
+    if any(problems.values()):
+        details = "; ".join(f"{problem}: {listing(keys, 2)}" for problem, keys in problems.items() if keys)
+        raise FgdgError(f"{file} does not fit the model ({details})", remedy)
 
 
 @contextmanager

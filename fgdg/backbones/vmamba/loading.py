@@ -9,7 +9,7 @@ from torch import Tensor
 from fgdg.backbones.base import Backbone
 from fgdg.backbones.vmamba.model import VMamba, VMambaBackbone
 from fgdg.backbones.vmamba.variants import VARIANTS, Architecture
-from fgdg.backbones.weights import downloaded, read_state_dict
+from fgdg.backbones.weights import downloaded, read_state_dict, require_fit
 from fgdg.errors import FgdgError, listing
 
 __all__ = ["create_vmamba", "load_vmamba"]
@@ -111,14 +111,7 @@ def _load_variant(net: VMamba, name: str, file: str | Path) -> None:
 
 def _load_strictly(model: VMamba, state: dict[str, Tensor], file: str | Path) -> None:
     shapes = {key: value.shape for key, value in model.state_dict().items()}
-    problems = {
-        "missing": [key for key in shapes if key not in state],
-        "unexpected": [key for key in state if key not in shapes],
-        "wrong shape": [key for key in shapes if key in state and not _fits(state[key], shapes[key])],
-    }
-    if any(problems.values()):
-        details = "; ".join(f"{problem}: {listing(keys, 2)}" for problem, keys in problems.items() if keys)
-        raise FgdgError(f"{file} does not fit the model ({details})", _REMEDY)
+    require_fit(state, shapes, file, _REMEDY, _fits)
     model.load_state_dict({key: state[key].reshape(shape) for key, shape in shapes.items()})
 
 
