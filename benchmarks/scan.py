@@ -4,7 +4,6 @@ from collections.abc import Callable
 from unittest.mock import patch
 
 import torch
-from mambapy.pscan import pscan
 from torch import Tensor
 from torch.nn.functional import softplus
 
@@ -24,6 +23,8 @@ def on_backend(name: str) -> Scan:
 
 def mambapy_scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
     """The same function on mambapy's parallel scan."""
+    from mambapy.pscan import pscan  # The GPU benchmark can do without it.
+
     x = ScanInputs(*(tensor.float() for tensor in inputs))
     y = x.u * x.D.sum(0)
     for k, order in enumerate(orders):
@@ -39,11 +40,17 @@ def identity_scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
     return inputs.u + 0 * (inputs.dt.sum() + inputs.B.sum() + inputs.C.sum())
 
 
-def training_pass(model: Backbone, images: Tensor, scan: Scan) -> Callable[[], None]:
-    """A job that runs a VMamba forwards and backwards, with `scan` in place of its own."""
+def training_pass(
+    model: Backbone, images: Tensor, scan: Scan, autocast: torch.dtype | None = None
+) -> Callable[[], None]:
+    """A job that runs a VMamba or Vim forwards and backwards, with `scan` in place of its own."""
 
     def job() -> None:
-        with patch("fgdg.backbones.vmamba.layers.selective_scan", scan):
+        with (
+            patch("fgdg.backbones.vmamba.layers.selective_scan", scan),
+            patch("fgdg.backbones.vim.layers.selective_scan", scan),
+            torch.autocast(images.device.type, autocast, enabled=autocast is not None),
+        ):
             loss = model(images).float().square().mean()
         loss.backward()
         model.zero_grad()

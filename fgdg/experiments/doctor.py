@@ -33,7 +33,8 @@ def doctor() -> None:
         _row(device, description)
     if not torch.cuda.is_available():
         built = torch.version.cuda or torch.version.hip
-        _row("no cuda", f"torch (built for {built}) finds no GPU or driver" if built else "this torch is built without")
+        reason = f"torch, built for version {built}, finds no GPU or no driver" if built else "torch is a CPU build"
+        _row("cuda", f"none: {reason}")
 
     print("\nScan back ends, in order of preference", flush=True)
     for name, backend in BACKENDS.items():

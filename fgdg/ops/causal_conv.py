@@ -19,10 +19,10 @@ KERNEL_DEVICE = "cuda"
 
 def causal_conv_silu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Convolve each channel of x (batch, L, E) with its row of weight (E, width), looking back only, and apply SiLU."""
-    (channels, width), on_device = weight.shape, x.device.type == KERNEL_DEVICE
+    channels, width = weight.shape
     # The kernel's own limits, for tensors with channels last.
     fits = x.dtype != torch.float64 and 2 <= width <= 4 and not any(n % 8 for n in (channels, *x.stride()[:2]))
-    fused = on_device and fits and not torch.compiler.is_compiling() and _kernel_works(x.device)
+    fused = x.device.type == KERNEL_DEVICE and fits and _kernel_works(x.device)
     return (_fused if fused else _plain)(x, weight, bias)
 
 

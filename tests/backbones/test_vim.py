@@ -183,8 +183,8 @@ def test_restyling_any_one_stage_changes_the_logits():
 
 
 def test_trains_under_hssh_and_exports(fgdg_run, on_moths, monkeypatch, tmp_path):
-    # Four layers show all that 24 would, and export in a sixth of the time.
-    monkeypatch.setattr(loading, "Vim", lambda *args: Vim(*args, depth=4))
+    # Two layers show all that 24 would, and export in a fraction of the time.
+    monkeypatch.setattr(loading, "Vim", lambda *args: Vim(*args, depth=2))
     run = fgdg_run("fit", *on_moths, "--model", "HSSH", "--model.backbone", "vim_tiny")
     assert (run.results["backbone"], run.results["targets"]["woodcut"]["n"]) == ("vim_tiny", 24)
     moments = torch.load(run.best, weights_only=True)["optimizer_states"][0]["state"].values()

@@ -30,7 +30,8 @@ MINI = VARIANTS["vmamba_mini"].architecture
 
 
 def relative_error(found, expected):
-    return float((found.detach().cpu() - expected).abs().max() / expected.abs().max())
+    """NaN counts as infinite, because `max` would pass over it."""
+    return float(((found.detach().cpu() - expected).abs().max() / expected.abs().max()).nan_to_num(torch.inf))
 
 
 def oracle_errors(oracle, mini, case, backend, device="cpu"):

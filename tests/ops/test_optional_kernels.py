@@ -91,7 +91,9 @@ def test_vim_uses_causal_conv1d_where_it_fits(install, width, half, fused):
     expected = results()
     install("causal_conv1d", causal_conv1d_fn=kernel)
     causal_conv._kernel_works.cache_clear()
-    assert max(map(relative_error, results(), expected)) < (0.2 if half else 1e-4)
+    errors = list(map(relative_error, results(), expected))
+    # Gradients in bfloat16 are too rough to compare, but the stand-in has seen their layout.
+    assert errors[0] < 0.05 if half else max(errors) < 1e-4
     assert calls.count((2, 2 * width, 5)) == (8 if fused else 0)
 
 

@@ -37,7 +37,7 @@ def selective_scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
 
     Returns:
         (batch, L, E), in the natural order. The state and the result are float32, also under autocast or for half
-        inputs; they are float64 if `inputs.u` is.
+        inputs; they are float64 if `inputs.u` is. On Triton, dt_weight · dt is rounded to the dtype of `inputs.u`.
     """
     inputs.check_shapes(orders)
     if torch.onnx.is_in_onnx_export():
