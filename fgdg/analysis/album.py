@@ -1,0 +1,72 @@
+"""Every figure of a run."""
+
+import logging
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from fgdg.analysis.augmentations import fourier_mixes, isda_neighbours
+from fgdg.analysis.disk import poincare_disk
+from fgdg.analysis.heatmaps import grad_cam_grid
+from fgdg.analysis.mistakes import confused_pairs, confusion_matrix
+from fgdg.analysis.neighbours import to_projector, tsne
+from fgdg.analysis.plates import NothingToDraw, Plate
+from fgdg.analysis.study import Study
+from fgdg.analysis.styles import style_space
+
+log = logging.getLogger(__name__)
+
+
+def draw_all(*studies: Study, folder: str | Path, stage: int | None = None, writer: Any = None, step: int = 0) -> list[str]:
+    """Save every figure. One that fails is a warning, and the rest go on.
+
+    Args:
+        studies: One, or several to draw side by side.
+        folder: Where to write.
+        stage: For Grad-CAM, counted from 1. By default the last.
+        writer: A TensorBoard `SummaryWriter`, to be given the figures and the projector's features.
+        step: The training step that it files them under.
+
+    Returns:
+        The names of those that failed.
+    """
+
+    def save(draw: Callable[..., Plate]) -> None:
+        file = draw(*studies).save(folder)
+        if writer is not None:
+            with Image.open(file) as image:
+                writer.add_image(f"figures/{file.stem}", np.array(image.convert("RGB")), step, dataformats="HWC")
+
+    figures: dict[str, Callable[..., Plate]] = {
+        "style_space": style_space,
+        "tsne": tsne,
+        "grad_cam": partial(grad_cam_grid, stage=stage),
+        "poincare_disk": poincare_disk,
+        "confusion_matrix": confusion_matrix,
+        "confused_pairs": confused_pairs,
+        "fourier_mixes": fourier_mixes,
+        "isda_neighbours": isda_neighbours,
+    }
+    jobs = {name: partial(save, draw) for name, draw in figures.items()}
+    if writer is not None:
+        jobs |= {f"projector of {study.name}": partial(to_projector, study, writer, step) for study in studies}
+    failed = []
+    with warnings.catch_warnings(record=True) as caught:
+        for name, job in jobs.items():
+            try:
+                job()
+            except NothingToDraw as reason:
+                log.info("no figure %s: %s", name, reason)
+            except Exception as error:  # Whatever it is, it must not cost the run.
+                log.warning("the figure %s failed (%s: %s)", name, type(error).__name__, error)
+                failed.append(name)
+    # Matplotlib warns once for each character.
+    lacking = "no installed font has some characters of the names; install Noto Sans CJK"
+    for message in dict.fromkeys(lacking if "missing from" in str(w.message) else str(w.message) for w in caught):
+        log.warning("figures: %s", message)
+    return failed

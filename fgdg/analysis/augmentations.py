@@ -1,0 +1,90 @@
+"""What FACT-DML's two augmentations do to an image."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fgdg.analysis.plates import VERMILION, NothingToDraw, Plate, Tile, look, mosaic, shortened, wrapped
+from fgdg.analysis.study import Study, in_turns
+from fgdg.losses.metric import MetricSettings
+from fgdg.ops.fourier import mix_amplitudes
+
+_ROWS, _DRAWS = 4, 5
+_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
+
+
+@look()
+def fourier_mixes(*studies: Study) -> Plate:
+    """Source images with more and more of a partner's amplitude spectrum. The model plays no part in it."""
+    study = studies[0]
+    sources = study.sample.rows[~study.sample.rows["target"]]
+    if len(sources) < 2:
+        raise NothingToDraw("it needs two source images")
+    chosen = in_turns(sources, "domain").head(2 * min(_ROWS, len(sources) // 2))
+    rows, pairs = [], []
+    for start in range(0, len(chosen), 2):
+        pair = chosen.iloc[start : start + 2]
+        (image, partner), domains = study.images(pair["file"]).split(1), pair["domain"].tolist()
+        tiles = [Tile(mix_amplitudes(image, partner, share)[0]) for share in _SHARES]
+        rows.append((wrapped(domains[0], 20), [*tiles, Tile(partner[0], wrapped(domains[1]))]))
+        pairs.append(pair["file"].tolist())
+    title = "Fourier mixes: each keeps the phase of the first image, and takes the share λ of its amplitude from the last"
+    figure = mosaic(title, rows, [*(f"λ = {share:g}" for share in _SHARES), "partner"])
+    return Plate("fourier_mixes", figure, {"shares": list(_SHARES), "pairs": pairs})
+
+
+@look()
+def isda_neighbours(*studies: Study) -> Plate:
+    """FACT-DML's Fig. 3: features moved along ISDA's directions, each shown by the nearest real source image.
+
+    The paper generates its images. These are retrieved. A method without ISDA's statistics takes each class's
+    covariance from the sample.
+    """
+    sources = studies[0].sample.rows[~studies[0].sample.rows["target"]]
+    if len(sources) < 2:
+        raise NothingToDraw("it needs two source images")
+    anchors = in_turns(sources, "fine")["file"].head(_ROWS).tolist()
+    models = [_retrieved(study, anchors) for study in studies]
+    rows: list[tuple[str, list[Tile]]] = [("", []) for _ in anchors]
+    headings = []
+    for study, numbers in zip(studies, models, strict=True):
+        for (_, tiles), found in zip(rows, numbers["rows"], strict=True):
+            tiles += [
+                Tile(image, wrapped(label), "black" if label == found["labels"][0] else VERMILION)
+                for image, label in zip(study.images(found["files"]), found["labels"], strict=True)
+            ]
+        draws = range(1, len(numbers["rows"][0]["files"]))
+        headings += [f"original ({shortened(study.name, 12)})", *(f"direction {draw}" for draw in draws)]
+    origins = "; ".join(f"{model['name']}: λ = {model['strength']:g}, {model['covariance']}" for model in models)
+    title = f"Real source images nearest to features moved along ISDA's directions (retrieved, not generated)\n{origins}"
+    return Plate("isda_neighbours", mosaic(title, rows, headings), {"models": models})
+
+
+def sample_directions(features: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Draws (count, d) from N(0, Σ), where Σ is the covariance of `features` (N, d). Σ itself is never built."""
+    weights = torch.randn(count, len(features), generator=generator)
+    return weights @ (features - features.mean(0)) / math.sqrt(len(features))
+
+
+def _retrieved(study: Study, anchors: list[str]) -> dict[str, Any]:
+    source, metric = ~study.sample.rows["target"].to_numpy(), study.model.metric
+    rows, features = study.sample.rows[source].reset_index(drop=True), study.sample.pooled[source]
+    if metric is not None:
+        features = metric.embed(features)
+    strength = (MetricSettings() if metric is None else metric.settings).isda_strength
+    fine, count = torch.tensor(rows["fine"].to_numpy()), min(_DRAWS, len(rows) - 1)
+    generator, found = torch.Generator().manual_seed(0), []
+    for anchor in map(rows["file"].tolist().index, anchors):
+        if metric is None:
+            directions = sample_directions(features[fine == fine[anchor]], count, generator)
+        else:
+            directions = metric.statistics.sample(fine[anchor].repeat(count), generator).cpu()
+        shown = [anchor]
+        for distances in torch.cdist(features[anchor] + math.sqrt(strength) * directions, features):
+            distances[shown] = torch.inf  # The nearest would nearly always be the original itself.
+            shown.append(int(distances.argmin()))
+        found.append({"files": rows["file"][shown].tolist(), "labels": rows["label"][shown].tolist()})
+    covariance = "class covariances " + ("of the sample" if metric is None else "from training")
+    return {"name": study.name, "strength": strength, "covariance": covariance, "rows": found}

@@ -1,0 +1,142 @@
+"""What the figures are drawn from: one model's view of a bounded sample of its data."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import pandas as pd
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from fgdg.data import DomainData
+from fgdg.errors import FgdgError, require
+from fgdg.methods import Method
+from fgdg.methods.passes import evaluating, read_batches
+from fgdg.methods.scores import Predictions
+from fgdg.ops.style import Style, style_of
+
+log = logging.getLogger(__name__)
+
+BATCH = 32
+
+
+class Sample(NamedTuple):
+    """N images and their features, on the CPU."""
+
+    rows: pd.DataFrame
+    """With the columns `file`, `domain`, `label`, `fine` and `target`, numbered from 0."""
+    pooled: Tensor
+    """(N, num_features)"""
+    styles: list[Style]
+    """(N, C) for each stage."""
+
+
+class Study:
+    """A trained model and its data. Features are computed once, when the first figure asks for them.
+
+    Args:
+        model: It is left as it was found, and so is every random generator.
+        data: Its sources and targets. A domain that is not on disk is left out.
+        name: What the figures call the model. By default, its method.
+        images: The size of the sample. By default 8 images a class, and from 320 to 1600.
+        predictions: Those of a test pass over `data`, to save making them again.
+    """
+
+    def __init__(
+        self,
+        model: Method,
+        data: DomainData,
+        *,
+        name: str | None = None,
+        images: int | None = None,
+        predictions: Predictions | None = None,
+    ) -> None:
+        require(images is None or images >= 8, "the number of images in the figures", images, "at least 8")
+        self.model, self.task, self.name = model, model.task, name or type(model).__name__
+        self._data, self._predictions = data, predictions
+        self._size = images or min(1600, max(320, 8 * len(self.task.classes)))
+
+    @cached_property
+    def sample(self) -> Sample:
+        """Equally many images of each class in each domain, as far as there are. Every run draws the same."""
+        backbone, files, pooled, stages = self.model.backbone, [], [], []
+        with evaluating(self.model):
+            for readable, images in self._batches(self._drawn["file"]):
+                features, styles = backbone.embed(images), []
+                for index in range(len(backbone.widths)):
+                    features = backbone.stage(index, features)
+                    styles.append(torch.stack(style_of(features.map)).cpu())
+                files += readable
+                pooled.append(backbone.pool(features).cpu())
+                stages.append(styles)
+        rows = self._drawn[self._drawn["file"].isin(files)].reset_index(drop=True)
+        return Sample(rows, torch.cat(pooled), [Style(*torch.cat(parts, 1)) for parts in zip(*stages, strict=True)])
+
+    @cached_property
+    def scored(self) -> pd.DataFrame:
+        """Every target image, with the column `predicted`. Without a target, the held-out source images."""
+        rows = self._to_score
+        if self._predictions is not None:
+            guesses = pd.Series(self._predictions.logits.argmax(1).numpy(), self._predictions.ids.numpy())
+            return rows.assign(predicted=guesses).dropna().astype({"predicted": int}).reset_index(drop=True)
+        found: dict[str, int] = {}
+        with evaluating(self.model):
+            for files, images in self._batches(rows["file"]):
+                found |= zip(files, self.model(images).argmax(1).tolist(), strict=True)
+        rows = rows[rows["file"].isin(found)].reset_index(drop=True)
+        return rows.assign(predicted=rows["file"].map(found))
+
+    @property
+    def top1(self) -> float:
+        """The share of `scored` that is right."""
+        return int((self.scored["fine"] == self.scored["predicted"]).sum()) / len(self.scored)
+
+    @property
+    def scored_on(self) -> str:
+        """What `scored` holds, in words."""
+        rows = self._to_score
+        if rows["target"].any():
+            return "target images"
+        return "training images" if rows is self._drawn else "held-out source images"
+
+    def images(self, files: Iterable[str]) -> Tensor:
+        """The files as the model sees them: (B, 3, H, W) in [0, 1], on the CPU."""
+        return torch.cat([batch.images for batch in read_batches(self._data.views, list(files), BATCH)])
+
+    @cached_property
+    def _drawn(self) -> pd.DataFrame:
+        table = self._data.index.table
+        table = table[table["domain"].isin(self._data.domain_names) & table["label"].isin(self.task.classes)]
+        return self._described(in_turns(table, ["domain", "label"]).head(self._size))
+
+    @cached_property
+    def _to_score(self) -> pd.DataFrame:
+        tested = self._described(self._data.test_rows)
+        choices = tested[tested["target"]], tested, self._described(self._data.val_rows)
+        return next((rows for rows in choices if len(rows)), self._drawn)
+
+    def _described(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[["domain", "label"]].assign(
+            file=[str(self._data.index.root / path) for path in rows["path"]],
+            fine=pd.Index(self.task.classes).get_indexer(rows["label"]),
+            target=~rows["domain"].isin(self.task.sources),
+        )
+
+    def _batches(self, files: pd.Series) -> Iterator[tuple[list[str], Tensor]]:
+        batches, problems = read_batches(self._data.views, files.tolist(), BATCH), []
+        for batch in tqdm(batches, self.name, -(-len(files) // BATCH), leave=False, delay=3, disable=None):
+            problems += [problem for problem in batch.problems if problem]
+            if readable := [file for file, problem in zip(batch.files, batch.problems, strict=True) if not problem]:
+                yield readable, batch.images.to(self.model.device)
+        if len(problems) == len(files):
+            raise FgdgError("there is no readable image to draw from", *problems[:1], "check --data.root")
+        if problems:
+            log.warning("the figures leave out %d images; %s", len(problems), problems[0])
+
+
+def in_turns(rows: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
+    """The rows in a fixed random order in which the groups take turns, so that the first n are balanced."""
+    shuffled = rows.sample(frac=1, random_state=0)
+    return shuffled.iloc[shuffled.groupby(by).cumcount().argsort(kind="stable")]
