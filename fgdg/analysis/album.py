@@ -22,7 +22,9 @@ from fgdg.analysis.styles import style_space
 log = logging.getLogger(__name__)
 
 
-def draw_all(*studies: Study, folder: str | Path, stage: int | None = None, writer: Any = None, step: int = 0) -> list[str]:
+def draw_all(
+    *studies: Study, folder: str | Path, stage: int | None = None, writer: Any = None, step: int = 0
+) -> list[str]:
     """Save every figure. One that fails is a warning, and the rest go on.
 
     Args:

@@ -30,7 +30,9 @@ def fourier_mixes(*studies: Study) -> Plate:
         tiles = [Tile(mix_amplitudes(image, partner, share)[0]) for share in _SHARES]
         rows.append((wrapped(domains[0], 20), [*tiles, Tile(partner[0], wrapped(domains[1]))]))
         pairs.append(pair["file"].tolist())
-    title = "Fourier mixes: each keeps the phase of the first image, and takes the share λ of its amplitude from the last"
+    title = (
+        "Fourier mixes: each keeps the phase of the first image, and takes the share λ of its amplitude from the last"
+    )
     figure = mosaic(title, rows, [*(f"λ = {share:g}" for share in _SHARES), "partner"])
     return Plate("fourier_mixes", figure, {"shares": list(_SHARES), "pairs": pairs})
 
@@ -58,7 +60,9 @@ def isda_neighbours(*studies: Study) -> Plate:
         draws = range(1, len(numbers["rows"][0]["files"]))
         headings += [f"original ({shortened(study.name, 12)})", *(f"direction {draw}" for draw in draws)]
     origins = "; ".join(f"{model['name']}: λ = {model['strength']:g}, {model['covariance']}" for model in models)
-    title = f"Real source images nearest to features moved along ISDA's directions (retrieved, not generated)\n{origins}"
+    title = (
+        f"Real source images nearest to features moved along ISDA's directions (retrieved, not generated)\n{origins}"
+    )
     return Plate("isda_neighbours", mosaic(title, rows, headings), {"models": models})
 
 

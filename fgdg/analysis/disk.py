@@ -109,7 +109,9 @@ def _draw(axes: Axes, study: Study) -> dict[str, Any]:
     axes.text(1.6 * radius, corner[1], note, ha="right", va="center", size=8, color="dimgrey")
     facts = f"c = {numbers['curvature']:g}; distances are drawn with an error of {numbers['distortion']:.0%}"
     if numbers["within_groups"] is not None:
-        facts += f"\nmean distance {numbers['within_groups']:.3g} inside a group, {numbers['between_groups']:.3g} between"
+        facts += (
+            f"\nmean distance {numbers['within_groups']:.3g} inside a group, {numbers['between_groups']:.3g} between"
+        )
     axes.set_title(f"{study.name}: {facts}")
     axes.set(xlim=(-1.9 * radius, 1.9 * radius), ylim=(-1.2 * radius, 1.05 * radius), aspect="equal")
     axes.set_axis_off()
@@ -123,4 +125,6 @@ def _label_at_the_sides(axes: Axes, labels: list[tuple[str, np.ndarray, str]], r
         heights = np.linspace(-0.95 * radius, 0.98 * radius, 2 * len(half) + 1)[1::2]
         for height, (name, (x, y), colour) in zip(heights, sorted(half, key=lambda label: label[1][1]), strict=True):
             axes.plot([x, side * 1.04 * radius], [y, height], color=colour, lw=0.5, alpha=0.5)
-            axes.text(side * 1.06 * radius, height, shortened(name), ha="left" if side > 0 else "right", va="center", size=8)
+            axes.text(
+                side * 1.06 * radius, height, shortened(name), ha="left" if side > 0 else "right", va="center", size=8
+            )

@@ -41,7 +41,12 @@ def confused_pairs(*studies: Study) -> Plate:
     headings = [
         heading
         for study in studies
-        for heading in ("true class", f"{shortened(study.name, 16)}'s mistakes", *[""] * (_EXAMPLES - 1), "predicted class")
+        for heading in (
+            "true class",
+            f"{shortened(study.name, 16)}'s mistakes",
+            *[""] * (_EXAMPLES - 1),
+            "predicted class",
+        )
     ]
     title = f"The most confused pairs on {studies[0].scored_on}, between source images of both classes"
     models = [{"name": study.name, "pairs": pairs} for study, (pairs, _) in zip(studies, blocks, strict=True)]

@@ -53,7 +53,9 @@ class Figures(Callback):
             if not tested and (run / "best.ckpt").is_file():
                 model = load_model(run / "best.ckpt").to(trainer.strategy.root_device)
             log.info("drawing the figures into %s", run / "figures")
-            study = Study(model, trainer.datamodule, images=self.images, predictions=model.predictions if tested else None)
+            study = Study(
+                model, trainer.datamodule, images=self.images, predictions=model.predictions if tested else None
+            )
             writer = next((each.experiment for each in trainer.loggers if isinstance(each, TensorBoardLogger)), None)
             draw_all(study, folder=run / "figures", stage=self.stage, writer=writer, step=trainer.global_step)
             if writer is not None:

@@ -38,7 +38,7 @@ def explain(
     stage: int | None = None,
     images: int | None = None,
     device: str = "auto",
-    data: Data = Data(),  # noqa: B008 - It is frozen.
+    data: Data = Data(),
 ) -> None:
     """Draw every figure for a finished run, or for two side by side.
 
@@ -106,7 +106,7 @@ def _data_for(task: Any, record: Any, changes: dict[str, Any]) -> DomainData:
     if unknown := set(changes) - set(record["arguments"]):
         raise FgdgError(f"the run's data, {record['name']}, has no argument {listing(unknown)}", "set --data.root")
     # A study passes over an unreadable image by itself, and needs no decoding of those that it does not draw.
-    own = {"image_size": task.image_size, "test_crop": task.test_crop, "verify": False, "unreadable": "error"}
+    own = {"image_size": task.image_size, "test_crop": task.test_crop, "verify": False}
     data = registered(DomainData.registry, record["name"])(**record["arguments"] | own | changes)
     data.evaluate_for(task, None if data.given_targets else record["val"] or None)
     return data
