@@ -10,7 +10,7 @@ from typing import Any
 
 from fgdg.errors import FgdgError
 
-FORMATS = {"checkpoint": 1, "config": 1, "figure": 1, "onnx": 1, "results": 1, "split": 1}
+FORMATS = {"checkpoint": 1, "config": 1, "figure": 1, "onnx": 1, "plan": 1, "results": 1, "split": 1, "sweep": 1}
 """The version that this release writes. It reads that and every earlier one."""
 
 

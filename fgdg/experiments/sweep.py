@@ -1,0 +1,147 @@
+"""`fgdg sweep`: every method on every task with every seed."""
+
+import logging
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fgdg.errors import FgdgError, listing
+from fgdg.experiments import launch
+from fgdg.experiments.folders import newest
+from fgdg.experiments.records import PLAN, decides_result, fit_results, flatten, read_record
+from fgdg.experiments.sweep_file import Job, Sweep, flag_name, read_sweep
+from fgdg.storage import FORMATS, write_json
+
+__all__ = ["sweep"]
+
+log = logging.getLogger(__name__)
+
+
+def sweep(
+    file: str,
+    *,
+    output: Path | None = None,
+    devices: str | None = None,
+    jobs: int = 1,
+    only: list[str] | str | None = None,
+    dry_run: bool = False,
+    print_commands: bool = False,
+    model: dict[str, str] | None = None,
+    data: dict[str, str] | None = None,
+    trainer: dict[str, str] | None = None,
+    figures: dict[str, str] | None = None,
+) -> None:
+    """Train every method on every task with every seed. Finished runs are skipped, and broken ones resumed.
+
+    Args:
+        file: A sweep file, or the name of a packaged one such as hssh_table1.yaml.
+        output: The folder for the runs. By default runs/ and the file's name.
+        devices: cpu, or the GPUs to spread the runs over, as in 0,1.
+        jobs: Runs at a time on each device.
+        only: Run only the methods and the tasks of these names.
+        dry_run: Check the flags and count the runs, without writing anything.
+        print_commands: Print the command of each unfinished run, one a line, for a cluster's scheduler.
+        model: Flags for every run, in place of the file's, as in --model.backbone NAME.
+        data: Likewise, as in --data.root DIR.
+        trainer: Likewise, as in --trainer.max_epochs 2.
+        figures: Likewise, as in --figures.enabled false.
+    """
+    sections = {"model": model, "data": data, "trainer": trainer, "figures": figures}
+    asked = read_sweep(file, flatten({name: flags or {} for name, flags in sections.items()}))
+    output = (output or Path("runs", asked.path.stem)).expanduser()
+    chosen = _chosen(asked.jobs, [only] if isinstance(only, str) else only or [])
+    per_run = [job.flags.get("trainer.devices", "1") for job in chosen]
+    slots = launch.make_slots(devices, jobs, max(1, *(int(count) if count.isdecimal() else 1 for count in per_run)))
+    left = [job for job in chosen if not fit_results(output / job.folder)]
+    plan = _plan(asked, output)
+    if left:
+        from fgdg.experiments.preflight import check_jobs  # It imports torch.
+
+        check_jobs(left, with_data=not (dry_run or print_commands))
+
+    begun = sum(newest(output / job.folder, "last.ckpt") is not None for job in left)
+    count = (
+        f"{len(chosen)} run{'s' * (len(chosen) != 1)} in {output}: "
+        f"{len(chosen) - len(left)} finished, {begun} to resume, {len(left) - begun} to start"
+    )
+    print(count, file=sys.stdout if dry_run and not print_commands else sys.stderr)
+    if not dry_run:
+        _save(plan, output)
+    if print_commands:
+        for job in left:
+            print(shlex.join(launch.command(job, output)))
+    elif not dry_run:
+        _run(left, output, slots)
+
+
+def _chosen(jobs: list[Job], names: list[str]) -> list[Job]:
+    methods, tasks = dict.fromkeys(job.method for job in jobs), dict.fromkeys(job.task for job in jobs)
+    if unknown := [name for name in names if name not in methods and name not in tasks]:
+        raise FgdgError(
+            f"the sweep has no method or task called {listing(unknown)}",
+            f"choose from: {listing([*methods, *tasks], 30)}",
+            "write several as in --only '[ERM, HSSH]'",
+        )
+    kept_methods, kept_tasks = methods.keys() & names or methods, tasks.keys() & names or tasks
+    return [job for job in jobs if job.method in kept_methods and job.task in kept_tasks]
+
+
+def _plan(asked: Sweep, output: Path) -> dict[str, Any]:
+    """The content of `sweep.json`. It refuses to count a run that was trained with other settings as done."""
+    before = read_record(output / PLAN, "plan")["settings"] if (output / PLAN).is_file() else {}
+    configs = {path: _config_flags(path) for path in {path for job in asked.jobs for path in job.configs}}
+    now = {}
+    for job in asked.jobs:
+        layers = [*(configs[path] for path in job.configs), job.flags]
+        flags = {flag: value for layer in layers for flag, value in layer.items() if decides_result(flag)}
+        now[job.folder], old = flags, before.get(job.folder, flags)
+        if old != flags and (newest(output / job.folder, "last.ckpt") or fit_results(output / job.folder)):
+            changed = [flag for flag in old | flags if old.get(flag) != flags.get(flag)]
+            raise FgdgError(
+                f"{output / job.folder} was trained with other settings:",
+                *(
+                    f"--{flag} is {flags.get(flag, 'not set')}, and was {old.get(flag, 'not set')}"
+                    for flag in changed[:5]
+                ),
+                "give the same flags as before, or another --output",
+            )
+    runs = [
+        {"name": job.name, "method": job.method, "task": job.task, "seed": job.seed, "point": job.point}
+        | {"folder": job.folder}
+        for job in asked.jobs
+    ]
+    # Runs that have left the file keep their settings here, in case they come back.
+    return {"format": FORMATS["plan"], "runs": runs, "published": asked.published, "settings": before | now}
+
+
+def _config_flags(path: Path) -> dict[str, str]:
+    try:
+        flags = flatten(yaml.safe_load(path.read_bytes()) or {})
+    except (yaml.YAMLError, OSError) as error:
+        raise FgdgError(f"cannot read the config {path}", *str(error).splitlines()[:4]) from error
+    return {flag_name(flag): value for flag, value in flags.items() if flag != "trainer.default_root_dir"}
+
+
+def _save(plan: dict[str, Any], output: Path) -> None:
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FgdgError(f"cannot make {output}: {error.strerror}", "set --output to a writable folder") from error
+    write_json(output / PLAN, plan)
+
+
+def _run(jobs: list[Job], output: Path, slots: list[launch.Slot]) -> None:
+    try:
+        failed = launch.run_jobs(jobs, output, slots)
+    except KeyboardInterrupt:
+        raise FgdgError("the sweep was stopped", "the same command goes on from here") from None
+    if failed:
+        raise FgdgError(
+            f"{len(failed)} of {len(jobs)} runs failed:",
+            *(job.name for job in failed[:5]),
+            "the same command tries them again; `fgdg report` names all that are missing",
+        )
+    log.info("for the table: fgdg report %s", shlex.quote(str(output)))
