@@ -1,0 +1,29 @@
+# Each target sets itself up in .venv, and needs only Python 3.11 or later.
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/fgdg fit --config demo.yaml
+
+test: .venv/dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: .venv/installed
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@ .venv/installed
