@@ -1,6 +1,6 @@
 """Reading a manifest, splitting it and drawing an epoch's order: a million rows against 100,000.
 
-Run: python benchmarks/index.py
+Run: python -m benchmarks.index
 """
 
 import argparse
@@ -10,8 +10,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from measure import Ratio, best_times, table
-
+from benchmarks.measure import Ratio, best_times, table
 from fgdg.data import Manifest
 
 

@@ -1,6 +1,6 @@
 """Training images a second on large JPEGs, against torchvision's `ImageFolder` with the same augmentation and workers.
 
-Run: python benchmarks/loader.py
+Run: python -m benchmarks.loader
 """
 
 import argparse
@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measure import Ratio, best_times, table
 from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
+from benchmarks.measure import Ratio, best_times, table
 from fgdg.data import Folder
 
 SIZE, BATCH = 224, 8
