@@ -8,21 +8,27 @@ from fgdg.data.birds31 import Birds31
 from fgdg.data.contracts import Batch, Needs, Task
 from fgdg.data.cub import CUBPaintings
 from fgdg.data.demo import Demo
+from fgdg.data.digits_dg import DigitsDG
 from fgdg.data.folder import Folder
 from fgdg.data.index import Index
 from fgdg.data.manifest import Manifest
+from fgdg.data.office_home import OfficeHome
+from fgdg.data.pacs import PACS
 from fgdg.data.remote_sensing import RemoteSensing
 
 __all__ = [
+    "PACS",
     "Batch",
     "Birds31",
     "CUBPaintings",
     "Demo",
+    "DigitsDG",
     "DomainData",
     "Folder",
     "Index",
     "Manifest",
     "Needs",
+    "OfficeHome",
     "RemoteSensing",
     "Task",
 ]

@@ -28,8 +28,6 @@ TRAINER_SETTINGS = (
 _FREE_ON_RESUME = {
     "model.pretrained",
     "model.activation_checkpointing",
-    "data.num_workers",
-    "data.verify",
     "trainer.max_epochs",
     "trainer.max_steps",
 }
@@ -62,7 +60,7 @@ def check_resumable(checkpoint: dict[str, Any], model: Method, data: DomainData,
     stored = checkpoint["fgdg"]
     before = _flags(stored["method"], stored["data"], stored["seed"], run_settings(checkpoint))
     now = _flags(model.description(), data.description(), model.seed, settings)
-    free = _FREE_ON_RESUME | {f"data.{name}" for name in (*data.path_arguments, *getattr(data, "free_arguments", ()))}
+    free = _FREE_ON_RESUME | {f"data.{name}" for name in (*data.path_arguments, *data.free_arguments)}
     if differences := [line for flag, line in _differences(before, now).items() if flag not in free]:
         raise FgdgError(
             "these settings differ from those that the checkpoint was trained with:",
