@@ -38,7 +38,7 @@ def grad_cam(model: Method, images: Tensor, classes: Tensor | None = None, *, st
         with torch.enable_grad():
             for index in range(stage, len(backbone.widths)):
                 features = backbone.stage(index, features)
-            logits = model.head(backbone.pool(features))
+            logits = model.head(model.pool(features))
             chosen = logits.argmax(1) if classes is None else classes.to(logits.device).clone()
             (gradient,) = torch.autograd.grad(logits.gather(1, chosen[:, None]).sum(), maps)
         heat = (gradient.mean((2, 3), keepdim=True) * maps).sum(1, keepdim=True).relu()

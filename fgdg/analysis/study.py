@@ -69,7 +69,7 @@ class Study:
                     features = backbone.stage(index, features)
                     styles.append(torch.stack(style_of(features.map)).cpu())
                 files += readable
-                pooled.append(backbone.pool(features).cpu())
+                pooled.append(self.model.pool(features).cpu())
                 stages.append(styles)
         rows = self._drawn[self._drawn["file"].isin(files)].reset_index(drop=True)
         return Sample(rows, torch.cat(pooled), [Style(*torch.cat(parts, 1)) for parts in zip(*stages, strict=True)])

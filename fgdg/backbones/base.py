@@ -80,9 +80,13 @@ class Backbone(nn.Module, ABC):
             context_fn=lambda: (nullcontext(), frozen_statistics(self)),
         )
 
+    def trace(self, images: Tensor) -> list[Features]:
+        """The output of the stem and of each stage, for RGB images (B, 3, H, W) in [0, 1]."""
+        outputs = [self.embed(images)]
+        for index in range(len(self.widths)):
+            outputs.append(self.run(index, outputs[-1]))
+        return outputs
+
     def forward(self, images: Tensor) -> Tensor:
         """Turn RGB images (B, 3, H, W) in [0, 1] into pooled features (B, num_features)."""
-        features = self.embed(images)
-        for index in range(len(self.widths)):
-            features = self.run(index, features)
-        return self.pool(features)
+        return self.pool(self.trace(images)[-1])

@@ -66,9 +66,11 @@ class Needs:
         domains: The fewest source domains.
         coarse_labels: Whether it cannot do without a coarse level.
         pretrained: Whether it cannot do without pretrained weights.
+        erm_on_one_domain: Whether its own term vanishes with one source, so that a run on one is warned.
     """
 
     images_per_class: int = 1
     domains: int = 1
     coarse_labels: bool = False
     pretrained: bool = False
+    erm_on_one_domain: bool = False

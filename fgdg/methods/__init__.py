@@ -4,15 +4,43 @@ import pkgutil
 from importlib import import_module
 
 from fgdg.methods.base import Method, Step
+from fgdg.methods.coral import CORAL
+from fgdg.methods.dann import DANN
 from fgdg.methods.dg_via_er import DGviaER
 from fgdg.methods.eisnet import EISNet
 from fgdg.methods.erm import ERM
 from fgdg.methods.fact import FACT
 from fgdg.methods.fact_dml import FACTDML
+from fgdg.methods.fsdg import FSDG
+from fgdg.methods.group_dro import GroupDRO
 from fgdg.methods.hssh import HSSH
 from fgdg.methods.jigen import JiGen
+from fgdg.methods.miro import MIRO
+from fgdg.methods.mixstyle import MixStyle
+from fgdg.methods.mixup import Mixup
+from fgdg.methods.rsc import RSC
+from fgdg.methods.sagm import SAGM
 
-__all__ = ["ERM", "FACT", "FACTDML", "HSSH", "DGviaER", "EISNet", "JiGen", "Method", "Step"]
+__all__ = [
+    "CORAL",
+    "DANN",
+    "ERM",
+    "FACT",
+    "FACTDML",
+    "FSDG",
+    "HSSH",
+    "MIRO",
+    "RSC",
+    "SAGM",
+    "DGviaER",
+    "EISNet",
+    "GroupDRO",
+    "JiGen",
+    "Method",
+    "MixStyle",
+    "Mixup",
+    "Step",
+]
 
 # Importing a method registers it, so a new method is one file.
 for _module in pkgutil.iter_modules(__path__):

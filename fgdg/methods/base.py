@@ -1,7 +1,7 @@
 """What every method shares: the backbone, the head, the optimiser and the training step."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -11,12 +11,12 @@ from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
 import fgdg
-from fgdg.backbones import create_backbone, has_released_weights
+from fgdg.backbones import Features, create_backbone, has_released_weights
 from fgdg.data import Batch, DomainData, Needs, Task
 from fgdg.errors import FgdgError, listing, require
 from fgdg.losses.metric import MetricLoss, MetricSettings
-from fgdg.methods.evaluation import Evaluated
-from fgdg.methods.schedules import Schedule, rate_factor
+from fgdg.methods.addons import WithAddOns
+from fgdg.methods.optimisers import Schedule, build_optimizer, rate_factor
 from fgdg.ops import ranks
 from fgdg.seeds import derive, run_seed
 from fgdg.storage import FORMATS, plain
@@ -39,7 +39,7 @@ class Step(NamedTuple):
     """Scalars that are only logged."""
 
 
-class Method(Evaluated):
+class Method(WithAddOns):
     """A backbone and a linear head. A subclass writes `step`.
 
     Args:
@@ -57,6 +57,11 @@ class Method(Evaluated):
         warmup: Share of the run over which the rate rises from 0.
         activation_checkpointing: Save memory by running each stage again in the backward pass.
         plugin: Add FACT-DML's metric loss, with these settings, to the features that the method trains on.
+        average_from: Score and save the mean of the weights of every step after this share of the run.
+        head_first: Share of the run in which the backbone stays as it is and only the other layers learn.
+        freeze_backbone: Keep the backbone as it is throughout.
+        freeze_batch_norm: Keep the running statistics of the backbone's BatchNorm, and normalise by them in training.
+            By default only MIRO does.
     """
 
     registry: ClassVar[dict[str, type["Method"]]] = {}
@@ -83,6 +88,10 @@ class Method(Evaluated):
         warmup: float = 0.0,
         activation_checkpointing: bool = False,
         plugin: MetricSettings | None = None,
+        average_from: float | None = None,
+        head_first: float = 0.0,
+        freeze_backbone: bool = False,
+        freeze_batch_norm: bool | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -90,8 +99,10 @@ class Method(Evaluated):
         require(lr > 0, "--model.lr", lr, "above 0")
         for name, value in {"head_lr_scale": head_lr_scale, "weight_decay": weight_decay}.items():
             require(value >= 0, f"--model.{name}", value, "at least 0")
-        for name, shares in {"betas": betas, "momentum": [momentum], "warmup": [warmup], "lr_drops": lr_drops}.items():
-            require(all(0 <= share < 1 for share in shares), f"--model.{name}", self.hparams[name], "from 0 to below 1")
+        for name in ("betas", "momentum", "warmup", "lr_drops", "average_from", "head_first"):
+            given = self.hparams[name]
+            shares = given if isinstance(given, list) else [given or 0]
+            require(all(0 <= share < 1 for share in shares), f"--model.{name}", given, "from 0 to below 1")
 
         self.task = task if isinstance(task, Task) else Task(**task)
         self.seed = run_seed()
@@ -99,10 +110,11 @@ class Method(Evaluated):
         self.pretrained = has_released_weights(backbone) if weights is None else weights
         self.backbone = create_backbone(backbone, self.pretrained, self.task.image_size)
         self.backbone.recompute = activation_checkpointing
+        if freeze_backbone:
+            self.backbone.requires_grad_(False)
         self.head = nn.Linear(self.backbone.num_features, len(self.task.classes))
         self.generator = torch.Generator()
         """For a method's own random draws. It is seeded afresh for each batch, alike on every rank."""
-        self.total_steps = 1
         self.metric = None if plugin is None else self.build_metric(plugin, "--model.plugin")
 
     def build_metric(self, settings: MetricSettings | dict[str, Any], flag: str) -> MetricLoss:
@@ -127,14 +139,24 @@ class Method(Evaluated):
         least = 1 if self.metric is None else 2
         return replace(self.own_needs, images_per_class=max(self.own_needs.images_per_class, least))
 
-    @property
-    def progress(self) -> float:
-        """The share of the optimiser's steps that is done."""
-        return self.global_step / self.total_steps
+    def pool(self, features: Features) -> Tensor:
+        """What the head reads (B, num_features), from the last stage's output."""
+        return self.backbone.pool(features)
 
     def forward(self, images: Tensor) -> Tensor:
         """Turn RGB images (B, 3, H, W) in [0, 1] into logits (B, classes)."""
-        return self.head(self.backbone(images))
+        return self.head(self.pool(self.backbone.trace(images)[-1]))
+
+    def lr_scale(self, name: str) -> float:
+        """The multiple of `lr` at which the parameter of that name learns."""
+        return 1 if name.startswith("backbone.") else self.hparams["head_lr_scale"]
+
+    def checked_stages(self, stages: Sequence[int], flag: str) -> list[int]:
+        """`stages`, counted from 1 and in order, if the backbone has them."""
+        count = len(self.backbone.widths)
+        known = bool(stages) and set(stages) <= set(range(1, count + 1))
+        require(known, flag, list(stages), f"a list of one or more stages from 1 to {count}")
+        return sorted(set(stages))
 
     def uniform(self, *shape: int) -> Tensor:
         """Draws from [0, 1), a row an image. They are this rank's rows of one draw for the global batch."""
@@ -157,6 +179,10 @@ class Method(Evaluated):
     def on_fit_start(self) -> None:
         """Check the needs."""
         self.check_needs()
+        if self.needs.erm_on_one_domain and len(self.task.sources) == 1:
+            log.warning("%s compares source domains, so on one source it is the same as ERM", type(self).__name__)
+        if self.hparams["freeze_backbone"] and not self.pretrained:
+            log.warning("the frozen backbone has random weights")
 
     def whole_step(self, batch: Batch) -> Step:
         """`step`, with the terms and figures of the metric loss if there is one."""
@@ -214,22 +240,10 @@ class Method(Evaluated):
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         """One optimiser for every trainable layer, on a schedule that follows its steps."""
         settings = self.hparams
-        trainable = [(name.startswith("backbone."), p) for name, p in self.named_parameters() if p.requires_grad]
-        groups = [
-            {"params": [p for inside, p in trainable if inside], "lr": settings["lr"]},
-            {"params": [p for inside, p in trainable if not inside], "lr": settings["lr"] * settings["head_lr_scale"]},
-        ]
+        trainable = [(self.lr_scale(name), p) for name, p in self.named_parameters() if p.requires_grad]
         # Fused optimisers unscale float16 gradients themselves, after Lightning would clip them.
         fused = self.device.type in ("cpu", "cuda") and self.trainer.precision != "16-mixed"
-        shared = {"weight_decay": settings["weight_decay"], "fused": fused}
-        optimizer: torch.optim.Optimizer
-        if settings["optimizer"] == "sgd":
-            momentum = settings["momentum"]
-            optimizer = torch.optim.SGD(groups, momentum=momentum, nesterov=momentum > 0, **shared)
-        else:
-            adam = torch.optim.AdamW if settings["optimizer"] == "adamw" else torch.optim.Adam
-            optimizer = adam(groups, betas=tuple(settings["betas"]), **shared)
-
+        optimizer = build_optimizer(trainable, settings, fused)
         if self.trainer.estimated_stepping_batches in (-1, float("inf")):
             raise FgdgError("schedules and ramps need to know when the run ends", "set --trainer.max_epochs")
         self.total_steps = max(1, int(self.trainer.estimated_stepping_batches))

@@ -46,6 +46,7 @@ class FACT(Method):
     def step(self, batch: Batch) -> Step:
         """The terms of FACT-DML's Eq. 17, with the cross-entropies halved as in FACT's code."""
         views = torch.cat([batch.images, self.mix(batch.images)])
+        self.teacher.batch_statistics = not self.statistics_frozen
         taught_original, taught_mixed = self.teacher(views).chunk(2)
         pooled = self.backbone(views)
         original, mixed = self.head(pooled).chunk(2)

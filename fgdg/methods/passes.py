@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from fgdg.backbones.norms import in_evaluation_mode
 from fgdg.data.images import UnreadableImage
 from fgdg.data.transforms import Views
 
@@ -47,11 +48,5 @@ def read_batches(views: Views, files: Sequence[str], batch_size: int) -> Iterato
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Evaluation mode in float32, without gradients. Afterwards each layer has the mode that it had before."""
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
-        with torch.no_grad(), torch.autocast(next(model.parameters()).device.type, enabled=False):
-            yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    with in_evaluation_mode(model), torch.autocast(next(model.parameters()).device.type, enabled=False):
+        yield

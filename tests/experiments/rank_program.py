@@ -13,10 +13,11 @@ from fgdg.cli import main
 from fgdg.data import Batch, Task
 from fgdg.methods import Method
 
-TASK = Task(list("abcdefgh"), {"family": list("ppqrstuv")}, "family", ["photo"], 32)
+TASK = Task(list("abcdefgh"), {"family": list("ppqrstuv")}, "family", ["photo", "sketch"], 32)
 # The second rank's half has no two images of one class or family, and shares both with the first rank's.
 LABELS = torch.tensor([0, 0, 1, 2, 1, 2, 3, 4])
 GLOBAL_BATCH = {"HSSH": {}, "FACTDML": {}, "HSSH+plugin": {"plugin": {"covariance": "diagonal"}}}
+GLOBAL_BATCH |= {name: {} for name in ("CORAL", "GroupDRO", "MixStyle", "Mixup", "RSC", "SAGM")}
 
 
 class Keep(Callback):
@@ -39,7 +40,7 @@ def three_steps(name, rank=0, ranks=1):
     arguments = {"backbone": "vmamba_mini", "optimizer": "sgd", "lr": 1e-3} | GLOBAL_BATCH[name]
     model = Method.registry[name.partition("+")[0]](task=TASK, **arguments)
     images = torch.rand(3, 8, 3, 32, 32) * torch.rand(3, 8, 3, 1, 1)
-    whole = [(step, LABELS, TASK.ancestors()[LABELS], LABELS * 0, torch.arange(8)) for step in images]
+    whole = [(step, LABELS, TASK.ancestors()[LABELS], LABELS % 2, torch.arange(8)) for step in images]
     batches = [Batch(*(values.chunk(ranks)[rank] for values in batch)) for batch in whole]
     keep = Keep()
     off = ["logger", "enable_checkpointing", "enable_progress_bar", "use_distributed_sampler", "limit_val_batches"]

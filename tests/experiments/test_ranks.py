@@ -43,12 +43,12 @@ def odd_target(moths, on_moths, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def two_nodes(odd_target, tmp_path_factory):
+def two_nodes(odd_target, choosing, tmp_path_factory):
     """The folder in which two `torchrun` nodes on loopback have done the jobs of `rank_program.py`."""
     folder = tmp_path_factory.mktemp("nodes")
     commands = [
         [
-            *("fit", *odd_target, "--model", name, "--config", "dml/plugin.yaml"),
+            *("fit", *odd_target, *choosing(name), "--config", "dml/plugin.yaml"),
             *("--figures.enabled", str(name in WITH_FIGURES), "--trainer.num_nodes", "2", "--trainer.devices", "1"),
             *("--trainer.default_root_dir", str(folder / name), "--trainer.callbacks"),
             json.dumps({"class_path": "__main__.Keep", "init_args": {"folder": str(folder / name)}}),

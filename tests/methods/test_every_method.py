@@ -17,9 +17,9 @@ METHODS = sorted(name for name, method in Method.registry.items() if method.__mo
 @pytest.mark.parametrize("plugin", [False, True], ids=["alone", "plugin"])
 @pytest.mark.parametrize("backbone", ["vmamba_mini", "test_resnet"])
 @pytest.mark.parametrize("name", METHODS)
-def test_trains_through_the_command_line(fgdg_run, on_moths, name, backbone, plugin):
+def test_trains_through_the_command_line(fgdg_run, on_moths, choosing, name, backbone, plugin):
     overlay = ["--config", "dml/plugin.yaml"] if plugin else []
-    run = fgdg_run("fit", *on_moths, "--model", name, "--model.backbone", backbone, *overlay)
+    run = fgdg_run("fit", *on_moths, *choosing(name, backbone), *overlay)
     assert (run.results["method"], run.results["backbone"]) == (name, backbone)
     assert run.results["targets"]["woodcut"]["n"] == 24
 

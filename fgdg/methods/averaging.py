@@ -1,0 +1,68 @@
+"""Weight averaging, as the simple moving average of Arpit, Wang, Zhou and Xiong, NeurIPS 2022."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from fgdg.backbones.norms import batch_norms
+
+
+class WeightAverage(Callback):
+    """Keeps the mean of the weights after each optimiser step, once the share `start` of the run is done.
+
+    The model holds the mean whenever it is validated or saved, and takes its own weights back for the next batch. So a
+    checkpoint's weights are those that were scored, and the mean never feeds back into training. Trained parameters
+    and BatchNorm's statistics are averaged; teachers, queues and class statistics are not.
+    """
+
+    def __init__(self, start: float) -> None:
+        self.start = start
+        self.count = self.last_step = 0
+        self.other: list[Tensor] = []
+        """The mean, or the trained weights while the model holds the mean."""
+        self.swapped = False
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        """Give the model its own weights."""
+        self._hold_mean(pl_module, False)
+
+    @torch.no_grad()
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+        """Take in a new step."""
+        if trainer.global_step > self.last_step and pl_module.progress > self.start:
+            self.count, self.last_step = self.count + 1, trainer.global_step
+            weights = _averaged(pl_module)
+            self.other = self.other or [weight.clone() for weight in weights]
+            torch._foreach_lerp_(self.other, weights, 1 / self.count)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Score the mean."""
+        self._hold_mean(pl_module, True)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Save the mean. Lightning calls the callbacks that write checkpoints last."""
+        self._hold_mean(pl_module, True)
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but `start`."""
+        return {name: value for name, value in vars(self).items() if name in ("count", "last_step", "other", "swapped")}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go on from a checkpoint."""
+        vars(self).update(state_dict)
+
+    @torch.no_grad()
+    def _hold_mean(self, model: LightningModule, wanted: bool) -> None:
+        if self.count and self.swapped != wanted:
+            weights = _averaged(model)
+            held = [weight.clone() for weight in weights]
+            for weight, other in zip(weights, self.other, strict=True):
+                weight.copy_(other)
+            self.other, self.swapped = held, wanted
+
+
+def _averaged(model: LightningModule) -> list[Tensor]:
+    statistics = [buffer for norm in batch_norms(model) for buffer in norm.buffers() if buffer.is_floating_point()]
+    return [*(parameter for parameter in model.parameters() if parameter.requires_grad), *statistics]

@@ -1,0 +1,37 @@
+"""Deep CORAL: Sun and Saenko, ECCV Workshops 2016, in DomainBed's form."""
+
+from typing import Any
+
+from torch.nn.functional import cross_entropy
+
+from fgdg.data import Batch, Needs
+from fgdg.errors import require
+from fgdg.methods.base import Method, Step
+from fgdg.ops.domains import domain_means, moment_distance
+from fgdg.ops.ranks import gather
+
+
+class CORAL(Method):
+    """Match the mean and covariance of the features between source domains (Sun and Saenko, 2016).
+
+    Args:
+        coral_weight: The γ of the penalty.
+    """
+
+    own_needs = Needs(erm_on_one_domain=True)
+
+    def __init__(self, coral_weight: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require(coral_weight >= 0, "--model.coral_weight", coral_weight, "at least 0")
+        self.coral_weight = coral_weight
+
+    def step(self, batch: Batch) -> Step:
+        """The cross-entropy, in which each domain counts once, and the penalty."""
+        pooled, domain = self.backbone(batch.images), gather(batch.domain)
+        losses = gather(cross_entropy(self.head(pooled), batch.fine, reduction="none"))
+        means, present = domain_means(losses, domain, len(self.task.sources))
+        terms = {
+            "cls": means.sum() / present.sum(),
+            "coral": self.coral_weight * moment_distance(gather(pooled), domain),
+        }
+        return Step(terms, pooled, batch.fine, batch.ids)

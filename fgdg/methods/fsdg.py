@@ -1,0 +1,93 @@
+"""FSDG, feature structuralization: Yu, Chen, Wang and Hu, arXiv 2406.09166, with one backbone for all levels."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, kl_div, one_hot
+
+from fgdg.backbones import Features
+from fgdg.data import Batch, Needs
+from fgdg.errors import require
+from fgdg.losses.structure import structure_terms
+from fgdg.methods.base import Method, Step
+
+
+class FSDG(Method):
+    """A map for each label level, whose channels are split into common, specific and confounding (Yu et al., 2024).
+
+    Args:
+        fsdg_decorrelation: Weight of L_dec, which keeps the three segments apart.
+        fsdg_levels: Weight of S_cs, which makes an image's common segments alike between levels.
+        fsdg_siblings: Weight of S_cd, which makes the common segments of sibling classes alike.
+        fsdg_specific: Weight of S_p, which keeps the specific segments of classes apart.
+    """
+
+    own_needs = Needs(coarse_labels=True)
+    ancestors: Tensor
+
+    def __init__(
+        self,
+        fsdg_decorrelation: float = 1.0,
+        fsdg_levels: float = 0.05,
+        fsdg_siblings: float = 0.1,
+        fsdg_specific: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        for name in ("fsdg_decorrelation", "fsdg_levels", "fsdg_siblings", "fsdg_specific"):
+            require(self.hparams[name] >= 0, f"--model.{name}", self.hparams[name], "at least 0")
+        self.weights = {
+            "decorrelation": fsdg_decorrelation,
+            "levels": -fsdg_levels,
+            "siblings": -fsdg_siblings,
+            "specific": fsdg_specific,
+        }
+        self.register_buffer("ancestors", self.task.ancestors(), persistent=False)
+        width = self.backbone.num_features
+        groups = [len(set(names)) for names in self.task.levels.values()]
+        self.necks = nn.ModuleList(
+            nn.Sequential(nn.Linear(width, width, bias=False), nn.BatchNorm1d(width), nn.ReLU())
+            for _ in range(1 + len(groups))
+        )
+        self.coarse_heads = nn.ModuleList(nn.Linear(width, count) for count in groups)
+
+    def step(self, batch: Batch) -> Step:
+        """The fine and coarse classification terms, and the four terms of structure."""
+        positions = self.positions(self.backbone.trace(batch.images)[-1])
+        maps = [_through(neck, positions) for neck in self.necks]
+        pooled, *coarse_pooled = (level.mean(1) for level in maps)
+        coarse = [head(features) for head, features in zip(self.coarse_heads, coarse_pooled, strict=True)]
+        fine = self.head(pooled).float().log_softmax(1)
+        terms = {
+            "cls": kl_div(fine, self.smoothed(batch.fine, coarse), reduction="batchmean"),
+            "cls_coarse": torch.stack(list(map(cross_entropy, coarse, batch.coarse.T))).sum(),
+        }
+        structure = structure_terms(maps, [batch.fine, *batch.coarse.T])
+        terms |= {name: self.weights[name] * term for name, term in structure.items()}
+        return Step(terms, pooled, batch.fine, batch.ids)
+
+    def pool(self, features: Features) -> Tensor:
+        """The mean of the fine level's map."""
+        return _through(self.necks[0], self.positions(features)).mean(1)
+
+    def positions(self, features: Features) -> Tensor:
+        """(B, H·W, num_features): each position pooled by itself, so that it passes the backbone's last norm."""
+        maps, tokens = features
+        count = maps.shape[2] * maps.shape[3]
+        alone = maps.permute(0, 2, 3, 1).reshape(-1, maps.shape[1], 1, 1)
+        tokens = None if tokens is None else tokens[:, None].expand(-1, count, -1, -1).flatten(0, 1)
+        return self.backbone.pool(Features(alone, tokens)).reshape(-1, count, self.backbone.num_features)
+
+    def smoothed(self, fine: Tensor, coarse: list[Tensor]) -> Tensor:
+        """The target (B, classes): the label, and what the coarse heads believe, whose share falls from 0.9 to 0.1."""
+        beliefs = [
+            logits.detach().float()[:, own].softmax(1) for logits, own in zip(coarse, self.ancestors.T, strict=True)
+        ]
+        label = one_hot(fine, len(self.task.classes)).float()
+        return label.lerp(torch.stack(beliefs).mean(0), 0.9 - 0.8 * math.tanh(5 * self.progress))
+
+
+def _through(neck: nn.Module, positions: Tensor) -> Tensor:
+    return neck(positions.flatten(0, 1)).reshape(positions.shape)

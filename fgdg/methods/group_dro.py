@@ -1,0 +1,41 @@
+"""Group DRO: Sagawa, Koh, Hashimoto and Liang, ICLR 2020."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fgdg.data import Batch, Needs
+from fgdg.errors import require
+from fgdg.methods.base import Method, Step
+from fgdg.ops.domains import domain_means
+from fgdg.ops.ranks import gather
+
+
+class GroupDRO(Method):
+    """Shift weight to the source domains whose loss is highest (Sagawa et al., 2020).
+
+    Args:
+        dro_rate: The η by which a domain's loss raises the logarithm of its weight.
+    """
+
+    own_needs = Needs(erm_on_one_domain=True)
+    log_weights: Tensor
+
+    def __init__(self, dro_rate: float = 0.01, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require(dro_rate >= 0, "--model.dro_rate", dro_rate, "at least 0")
+        self.dro_rate = dro_rate
+        self.register_buffer("log_weights", torch.zeros(len(self.task.sources)))
+
+    def step(self, batch: Batch) -> Step:
+        """The weighted cross-entropy. A domain that the batch lacks keeps its weight, and sits the step out."""
+        pooled = self.backbone(batch.images)
+        losses = gather(cross_entropy(self.head(pooled), batch.fine, reduction="none"))
+        means, present = domain_means(losses, gather(batch.domain), len(self.log_weights))
+        before = self.log_weights[present]
+        shares = (before + self.dro_rate * means.detach()[present]).log_softmax(0)
+        self.log_weights[present] = shares + before.logsumexp(0)
+        stats = {"dro/largest_weight": self.log_weights.softmax(0).max()}
+        return Step({"cls": (shares.exp() * means[present]).sum()}, pooled, batch.fine, batch.ids, stats)

@@ -1,0 +1,55 @@
+"""MixStyle: Zhou, Yang, Qiao and Xiang, ICLR 2021."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fgdg.data import Batch
+from fgdg.errors import require
+from fgdg.methods.base import Method, Step
+from fgdg.ops.draws import symmetric_beta
+from fgdg.ops.ranks import gather, own_rows
+from fgdg.ops.style import Style, restyle, style_of
+
+
+class MixStyle(Method):
+    """Mix each image's channel means and deviations with those of another in the batch (Zhou et al., 2021).
+
+    Args:
+        mixstyle_stages: The stages whose output is mixed, counted from 1.
+        mixstyle_chance: The chance that a stage mixes in a given step.
+        mixstyle_alpha: An image's share of its own style is drawn from Beta(α, α).
+    """
+
+    def __init__(
+        self,
+        mixstyle_stages: tuple[int, ...] = (1, 2),
+        mixstyle_chance: float = 0.5,
+        mixstyle_alpha: float = 0.1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.stages = self.checked_stages(mixstyle_stages, "--model.mixstyle_stages")
+        require(0 <= mixstyle_chance <= 1, "--model.mixstyle_chance", mixstyle_chance, "from 0 to 1")
+        require(mixstyle_alpha > 0, "--model.mixstyle_alpha", mixstyle_alpha, "above 0")
+        self.chance, self.alpha = mixstyle_chance, mixstyle_alpha
+
+    def step(self, batch: Batch) -> Step:
+        """The cross-entropy of the mixed stream."""
+        features = self.backbone.embed(batch.images)
+        for index in range(len(self.backbone.widths)):
+            features = self.backbone.run(index, features)
+            if index + 1 in self.stages and torch.rand((), generator=self.generator) < self.chance:
+                features = features._replace(map=self.mix(features.map))
+        pooled = self.backbone.pool(features)
+        return Step({"cls": cross_entropy(self.head(pooled), batch.fine)}, pooled, batch.fine, batch.ids)
+
+    def mix(self, maps: Tensor) -> Tensor:
+        """Restyle maps (B, C, H, W), with partners from the global batch."""
+        own = style_of(maps)
+        mu, sigma = map(gather, own)
+        partner = own_rows(torch.randperm(len(mu), generator=self.generator))
+        share = symmetric_beta(self.uniform(len(maps), 1), self.alpha)
+        return restyle(maps, own, Style(mu[partner].lerp(own.mu, share), sigma[partner].lerp(own.sigma, share)))

@@ -1,0 +1,94 @@
+import copy
+
+import pytest
+import torch
+from lightning.pytorch import Callback, Trainer
+
+import fgdg
+from fgdg.callbacks import Checkpoints
+from fgdg.data import Folder, Task
+from fgdg.methods import ERM, FACT, MIRO
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Record(Callback):
+    """The state before the run and after each optimiser step."""
+
+    def __init__(self):
+        self.states = {}
+
+    def on_train_start(self, trainer, pl_module):
+        self.on_train_batch_end(trainer, pl_module)
+
+    def on_train_batch_end(self, trainer, pl_module, *_):
+        self.states.setdefault(trainer.global_step, copy.deepcopy(pl_module.state_dict()))
+
+    def on_validation_end(self, trainer, pl_module):
+        self.validated = copy.deepcopy(pl_module.state_dict())
+
+
+@pytest.fixture
+def fit(moths, tmp_path):
+    """Three epochs of two steps on a small ResNet."""
+
+    def run(method=ERM, ckpt_path=None, **arguments):
+        torch.manual_seed(0)
+        data, record = Folder(root=moths, image_size=32, batch_size=6, num_workers=0, verify=False), Record()
+        model = method(task=data.task, backbone="test_resnet", pretrained=False, lr=1e-2, **arguments)
+        last = Checkpoints(tmp_path)
+        last.on_train_epoch_end = lambda trainer, _: trainer.save_checkpoint(tmp_path / f"{trainer.current_epoch}.ckpt")
+        off = dict.fromkeys(["logger", "enable_progress_bar", "enable_model_summary", "num_sanity_val_steps"], False)
+        length = {"max_epochs": 3, "limit_train_batches": 4, "accumulate_grad_batches": 2}
+        Trainer(accelerator="cpu", callbacks=[record, last], **length, **off).fit(model, data, ckpt_path=ckpt_path)
+        return model, record
+
+    return run
+
+
+def moved(before, after, part):
+    return any(not torch.equal(before[key], after[key]) for key in before if part in key)
+
+
+def test_the_average_is_scored_and_saved_and_never_trained_on(fit, tmp_path):
+    _, plain = fit(FACT)
+    model, record = fit(FACT, average_from=0.4)
+    torch.testing.assert_close(record.states, plain.states, rtol=0, atol=0)
+    expected = dict(plain.states[6])
+    for key, value in expected.items():
+        if value.is_floating_point() and not key.startswith("teacher."):
+            expected[key] = torch.stack([plain.states[step][key] for step in (3, 4, 5, 6)]).mean(0)
+    for state in (model.state_dict(), record.validated, fgdg.load_model(tmp_path / "2.ckpt").state_dict()):
+        torch.testing.assert_close(state, expected)
+    resumed, _ = fit(FACT, tmp_path / "1.ckpt", average_from=0.4)
+    torch.testing.assert_close(resumed.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+def test_the_head_learns_first(fit):
+    states = fit(head_first=0.5)[1].states
+    assert moved(states[0], states[3], "head.") and not moved(states[0], states[3], "backbone.")
+    assert moved(states[3], states[4], "conv1.0.weight") and moved(states[3], states[4], "running_mean")
+
+
+def test_a_frozen_backbone_keeps_its_weights_and_statistics(fit):
+    states = fit(freeze_backbone=True)[1].states
+    assert moved(states[0], states[6], "head.") and not moved(states[0], states[6], "backbone.")
+
+
+def test_frozen_batch_norm_keeps_its_statistics_while_the_weights_learn(fit):
+    states = fit(freeze_batch_norm=True)[1].states
+    assert moved(states[0], states[6], "conv1.weight") and not moved(states[0], states[6], "running_")
+
+
+@pytest.mark.parametrize(
+    ("method", "asked", "frozen"), [(ERM, True, True), (ERM, None, False), (MIRO, None, True), (MIRO, False, False)]
+)
+def test_frozen_batch_norm_survives_train(method, asked, frozen):
+    model = method(task=Task(["a", "b"]), backbone="test_resnet", pretrained=False, freeze_batch_norm=asked)
+    assert model.eval().train().backbone.model.bn1.training != frozen
+    assert model.backbone.model.conv1.training
+
+
+@pytest.mark.parametrize("flag", ["average_from", "head_first"])
+def test_a_share_beyond_the_run_is_refused(refused, on_moths, flag):
+    assert f"--model.{flag}" in refused("fit", *on_moths, f"--model.{flag}", 1)
