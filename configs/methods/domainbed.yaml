@@ -1,0 +1,15 @@
+# DomainBed's recipe, for the rivals in HSSH's tables: fgdg fit --config cub.yaml --config methods/domainbed.yaml
+model:
+  init_args:
+    optimizer: adam
+    lr: 5.0e-5
+    betas: [0.9, 0.999]
+data:
+  init_args:
+    crop_area: 0.7
+    jitter: 0.3
+    test_crop: 1.0
+    balance: domain
+trainer:
+  max_epochs: -1
+  max_steps: 5001

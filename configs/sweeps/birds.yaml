@@ -1,0 +1,22 @@
+# Eight methods on 23 bird species in CUB and NABirds: fgdg sweep birds.yaml --data.manifest FILE
+# docs/results.md describes the images and gives the figures.
+format: 1
+flags:
+  config: manifest.yaml
+  model.backbone: resnet18.a1_in1k
+  model.lr: 7.0e-4
+  data.image_size: 128
+  trainer.max_epochs: 8
+  trainer.precision: bf16-mixed
+  figures.enabled: false
+methods:
+  ERM: {model: ERM}
+  MixStyle: {model: MixStyle}
+  FSDG: {model: FSDG}
+  FACT: {model: FACT}
+  FACT-DML: {model: FACTDML}
+  Hallucination alone: {config: hssh/hallucination_only.yaml}
+  HSSH: {model: HSSH}
+  HSSH + plug-in: {model: HSSH, config: dml/plugin.yaml}
+tasks: [nabirds, cub]
+seeds: [0, 1, 2]
