@@ -40,7 +40,7 @@ def test_agrees_with_the_grad_cam_package(stage):
 def test_finds_a_planted_patch(backbone):
     model = build(backbone)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3)
-    for _ in range(25):
+    for _ in range(50):
         images, classes, _ = planted(8)
         optimizer.zero_grad()
         cross_entropy(model(images), classes).backward()
