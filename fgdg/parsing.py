@@ -16,6 +16,9 @@ _PACKAGE = Path(__file__).parent
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 """A wheel holds the configs inside the package, and a checkout beside it."""
 
+_UNKNOWN = re.compile(
+    r"Option '(.+?)' is not accepted|does not accept option '(.+?)'|unrecognized arguments: --([^=\s]+)"
+)
 _TYPE_WORDS = {
     "NoneType": "",
     "bool": "true or false",
@@ -76,8 +79,8 @@ class ShortErrors(jsonargparse.ArgumentParser):
         flag = "--" + ".".join(keys)
         section = f"{keys[0]}.help NAME" if keys[:1] in (["model"], ["data"]) else "help"
         remedy = f"`{self.prog.replace(' [options]', '')} --{section}` lists the options"
-        if keys and (unknown := re.search(r"Option '(.+?)' is not accepted|does not accept option '(.+?)'", message)):
-            raise FgdgError(f"unknown option {flag}.{unknown[1] or unknown[2]} for this {keys[0]}", remedy)
+        if keys and (unknown := _UNKNOWN.search(message)):
+            raise FgdgError(f"unknown option {flag}.{next(filter(None, unknown.groups()))} for this {keys[0]}", remedy)
         kinds = dict.fromkeys(map(_in_words, re.findall(r"Expected a (.+?)(?:\. Got value|$)", message, re.MULTILINE)))
         value = re.search(r"(?:Got|Given) value: (.*)", message)
         if keys and value and (words := [kind for kind in kinds if kind]):
