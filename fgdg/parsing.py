@@ -69,7 +69,8 @@ class ShortErrors(jsonargparse.ArgumentParser):
     """Raises FgdgError, where argparse would print pages of usage. A flag is never guessed from its first letters."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"allow_abbrev": False})
+        kwargs["allow_abbrev"] = False
+        super().__init__(*args, **kwargs)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         """Name the flag and what it takes; jsonargparse's message lists every type that it tried."""
@@ -111,7 +112,7 @@ def call(function: Callable[..., Any], prog: str, args: Sequence[str]) -> None:
     if rest:
         helps = {entry.arg_name.lstrip("*"): entry.description for entry in docstring.params}
         parser.add_argument(rest, nargs="+", help=helps.get(rest))
-    parser.add_function_arguments(function, as_group=False, skip={p.name for p in parameters} - flags)
+    parser.add_function_arguments(function, as_group=False, skip={p.name for p in parameters if p.name not in flags})
     values = parser.instantiate(parser.parse_args(list(args))).as_dict()
     leading = [values.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     function(*leading, *values.pop(rest, ()), **values)

@@ -70,7 +70,10 @@ def _measured(study: Study) -> dict[str, Any]:
     flat = place_in_disk(means, c)
     length = flat.norm(dim=1, keepdim=True).clamp_min(1e-12)
     groups = [task.levels[task.coarse_level][fine] if task.coarse_level else None for fine in members]
-    pairs, same = ~torch.eye(len(means), dtype=torch.bool), torch.from_numpy(np.equal.outer(groups, groups))
+    pairs, same = (
+        ~torch.eye(len(means), dtype=torch.bool),
+        torch.from_numpy(np.array(groups)[:, None] == np.array(groups)),
+    )
     within, between = distances[pairs & same], distances[~same]
     return {
         "name": study.name,

@@ -35,9 +35,10 @@ def confused_pairs(*studies: Study) -> Plate:
     blocks = [_pairs(study) for study in studies]
     if not any(pairs for pairs, _ in blocks):
         raise NothingToDraw("there is no mistake to show")
-    rows, blank = [], [None] * (_EXAMPLES + 2)
+    rows = []
+    blanks: list[Any] = [[None] * (_EXAMPLES + 2)] * _PAIRS
     for place in range(max(len(pairs) for pairs, _ in blocks)):
-        rows.append((f"pair {place + 1}", [tile for _, tiles in blocks for tile in [*tiles, *[blank] * _PAIRS][place]]))
+        rows.append((f"pair {place + 1}", [tile for _, tiles in blocks for tile in (tiles + blanks)[place]]))
     headings = [
         heading
         for study in studies

@@ -84,7 +84,8 @@ def _marker(place: int) -> tuple[str, bool]:
 
 def _domain_colours(rows: pd.DataFrame) -> tuple[dict[str, str], list[Any]]:
     """Cool colours for the sources and warm ones for the targets. If there are too many, they share one."""
-    colours, handles = {}, []
+    colours: dict[str, str] = {}
+    handles = []
     for role, palette in (("source", _SOURCE_COLOURS), ("target", _TARGET_COLOURS)):
         domains = sorted(set(rows["domain"][rows["target"] == (role == "target")]))
         if len(domains) <= len(palette):
@@ -100,12 +101,13 @@ def _draw(axes: Axes, study: Study, marked: list[int], colours: dict[str, str]) 
     rows, pooled, _ = study.sample
     embedding = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, random_state=0)
     points = embedding.fit_transform(normalize(pooled).numpy())
+    x, y = points.T
     colour, others = rows["domain"].map(colours).to_numpy(), ~rows["fine"].isin(marked).to_numpy()
-    axes.scatter(*points[others].T, s=7, c=colour[others], alpha=0.3, linewidths=0)
+    axes.scatter(x[others], y[others], s=7, c=colour[others], alpha=0.3, linewidths=0)
     for place, fine in enumerate(marked):
         (marker, filled), own = _marker(place), (rows["fine"] == fine).to_numpy()
         face = colour[own] if filled else "none"
-        axes.scatter(*points[own].T, s=28, marker=marker, facecolors=face, edgecolors=colour[own], lw=0.9, alpha=0.8)
+        axes.scatter(x[own], y[own], s=28, marker=marker, facecolors=face, edgecolors=colour[own], lw=0.9, alpha=0.8)
     mixing, same_class = neighbour_shares(pooled, rows["domain"], rows["fine"])
     mixed = "one domain" if mixing is None else f"domain mixing {mixing:.2f}"
     axes.set_title(f"{study.name}\n{mixed}; {same_class:.0%} of neighbours share the class")

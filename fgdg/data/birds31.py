@@ -77,7 +77,7 @@ class Birds31(DomainData):
 
 def class_folders() -> dict[str, tuple[str, str]]:
     """The domain and species of each class folder. iNaturalist's are spelt with an underscore."""
-    folders = {}
+    folders: dict[str, tuple[str, str]] = {}
     for name, cub, nabirds in _species()[["cub", "nabirds"]].itertuples():
         folders |= {cub: ("cub", name), _key(name): ("inat", name)} | dict.fromkeys(nabirds.split(), ("nabirds", name))
     return folders

@@ -213,7 +213,7 @@ def _scores(record: Record, metric: str, on_targets: bool) -> dict[str, float]:
 
 def _varied(records: Sequence[Record]) -> list[str]:
     """The flags that differ among the runs that have them, or that only some runs of one method have."""
-    values = defaultdict(set)
+    values: dict[str, set[str | None]] = defaultdict(set)
     for group in _grouped(records, lambda record: record.results["method"]).values():
         for flag in {flag for record in group for flag in record.settings}:
             values[flag] |= {record.settings.get(flag) for record in group}

@@ -51,7 +51,7 @@ def as_markdown(tables: Sequence[Table], measure: str, baseline: str) -> str:
         widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * (width - 1) + "-:"[place >= layout.labels] for place, width in enumerate(widths)])
         pads = [str.ljust if place < layout.labels else str.rjust for place in range(len(widths))]
-        body = (" | ".join(pad(*cell) for pad, *cell in zip(pads, line, widths, strict=True)) for line in lines)
+        body = (" | ".join(pad(c, w) for pad, c, w in zip(pads, line, widths, strict=True)) for line in lines)
         parts += [
             f"**{_markdown(layout.caption)}**",
             "\n".join(f"| {line} |" for line in body),
@@ -90,7 +90,7 @@ def as_csv(tables: Sequence[Table], measure: str, baseline: str) -> str:
     """A line for each row, with each figure in a column of its own."""
     lines: list[dict[str, Any]] = []
     for table in tables:
-        shared = {"table": table.runs.title, "measure": measure}
+        shared: dict[str, Any] = {"table": table.runs.title, "measure": measure}
         for row in table.rows:
             line = shared | {"method": row.method, "backbone": row.backbone, "settings": describe(row.variant)}
             line |= {"selection": row.selection, "origin": "measured", "baseline": _name(row.baseline)}
@@ -106,7 +106,7 @@ def as_csv(tables: Sequence[Table], measure: str, baseline: str) -> str:
             lines.append(line | {f"{column} mean": figure for column, figure in figures.items()})
     header = list(dict.fromkeys(key for line in lines for key in line))
     text = io.StringIO()
-    cells = [header, *([line.get(key) for key in header] for line in lines)]
+    cells: list[list[Any]] = [header, *([line.get(key) for key in header] for line in lines)]
     csv.writer(text, lineterminator="\n").writerows([_spreadsheet(cell) for cell in line] for line in cells)
     return text.getvalue()
 

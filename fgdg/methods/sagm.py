@@ -36,7 +36,8 @@ class SAGM(Method):
         self._moved = [(weight, weight.detach().clone()) for weight in weights]
         with torch.no_grad():
             length = self.radius / (nn.utils.get_total_norm(gradient) + 1e-12) - self.alpha
-            torch._foreach_add_(weights, torch._foreach_mul(gradient, length))
+            for weight, part in zip(weights, gradient, strict=True):
+                weight.addcmul_(part, length)
         torch.clear_autocast_cache()
         with frozen_statistics(self.backbone):
             pooled = self.backbone(batch.images)

@@ -36,18 +36,22 @@ def test_agrees_with_the_grad_cam_package(stage):
     torch.testing.assert_close(grad_cam(model, images, classes, stage=stage), expected, atol=2e-3, rtol=0)
 
 
-@pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "vmamba_mini"])
-def test_finds_a_planted_patch(backbone):
+# By VMamba's last stage, the scans have carried some of the patch to every position.
+@pytest.mark.parametrize(
+    ("backbone", "least"), [("test_resnet", {4: 17}), ("test_vit", {4: 17}), ("vmamba_mini", {3: 19, 4: 13})]
+)
+def test_finds_a_planted_patch(backbone, least):
     model = build(backbone)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3)
-    for _ in range(50):
+    for _ in range(25):
         images, classes, _ = planted(8)
         optimizer.zero_grad()
         cross_entropy(model(images), classes).backward()
         optimizer.step()
     images, classes, masks = planted(20)
-    peaks = grad_cam(model, images, classes).flatten(1).argmax(1, keepdim=True)
-    assert masks.flatten(1).gather(1, peaks).sum() >= 17  # A ninth would be inside by chance.
+    for stage, count in least.items():
+        peaks = grad_cam(model, images, classes, stage=stage).flatten(1).argmax(1, keepdim=True)
+        assert masks.flatten(1).gather(1, peaks).sum() >= count  # A ninth would be inside by chance.
 
 
 def test_works_in_inference_mode_and_leaves_the_model_as_it_was():
