@@ -64,6 +64,8 @@ def draw_all(
                 job()
             except NothingToDraw as reason:
                 log.info("no figure %s: %s", name, reason)
+                for kind in ("png", "pdf", "json"):  # An earlier model's would pass for this one's.
+                    Path(folder, f"{name}.{kind}").unlink(missing_ok=True)
             except Exception as error:  # Whatever it is, it must not cost the run.
                 log.warning("the figure %s failed (%s: %s)", name, type(error).__name__, error)
                 failed.append(name)

@@ -1,6 +1,6 @@
 """A user's images, labelled by their folders."""
 
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
@@ -26,6 +26,7 @@ def index_tree(root: Path) -> Index:
     if paths.empty:
         raise FgdgError(f"no images under {root}", _LAYOUT, "set --data.root")
     folders = paths.str.rpartition("/")[0]
+    _check_class_folders(root, folders.unique().tolist())
     meanings = pd.DataFrame.from_dict({folder: _meaning(root, folder) for folder in folders.unique()}, orient="index")
     named = meanings["domain"] != ""
     if named.any() and not named.all():
@@ -37,9 +38,24 @@ def index_tree(root: Path) -> Index:
     return Index(root, table if named.all() else table.assign(domain=ONLY_DOMAIN))
 
 
+def _check_class_folders(root: Path, folders: list[str]) -> None:
+    """Refuse a folder of unlabelled images: one with a split's name, or beside a training split.
+
+    Among other classes, `train` is the vehicle.
+    """
+    places = [PurePosixPath(folder) for folder in folders]
+    with_training = {
+        above.parent for place in places for above in place.parents if SPLITS.get(above.name.lower()) == "train"
+    }
+    with_classes = {place.parent for place in places if place.name and place.name.lower() not in SPLITS}
+    for place in places:
+        name = place.name.lower()
+        is_split = name in SPLITS and not (name == "train" and place.parent in with_classes)
+        if not name or is_split or place.parent in with_training:
+            raise FgdgError(f"there are images directly in {root / place}, outside any class folder", _LAYOUT)
+
+
 def _meaning(root: Path, folder: str) -> dict[str, str]:
-    if not folder or folder.rpartition("/")[2].lower() in ("train", "val", "test"):
-        raise FgdgError(f"there are images directly in {root / folder}, outside any class folder", _LAYOUT)
     *above, label = (part.strip() for part in folder.split("/"))
     domain = above.pop(0) if above and above[0].lower() not in SPLITS else ""
     split = SPLITS[above.pop(0).lower()] if above and above[0].lower() in SPLITS else ""

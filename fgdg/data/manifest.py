@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import unicodedata
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,6 +17,8 @@ from fgdg.errors import FgdgError, listing
 log = logging.getLogger(__name__)
 
 _REQUIRED, _OPTIONAL = ("path", "label"), ("domain", "coarse", "split", "group")
+_LITTER = re.compile(r"(?<![^/\\])(\._|\.DS_Store$|__MACOSX)")
+"""What macOS leaves beside the images, and a script that lists a folder picks up."""
 _SPLITS = SPLITS | {"": ""}
 
 
@@ -38,12 +41,20 @@ class Manifest(DomainData):
             raise FgdgError("no manifest was given", "set --data.manifest to a table with the columns path and label")
         table = read_manifest(self.manifest)
         root = self.existing_root() if self.root else self.manifest.parent
-        return Index(root, table.assign(path=[_as_on_disk(root, path) for path in table["path"].tolist()]))
+        table["path"] = [_as_on_disk(root, path) for path in table["path"].tolist()]
+        if (twice := table["path"].duplicated()).any():
+            path = table["path"][twice].iloc[0]
+            rows = listing(table.index[table["path"] == path])
+            raise FgdgError(
+                f"{self.manifest} lists {path} more than once, in rows {rows}", "keep one row for each image"
+            )
+        return Index(root, table)
 
 
 def read_manifest(file: Path) -> pd.DataFrame:
     """The rows of a manifest as trimmed text, indexed by their row numbers in the file."""
     table = read_table(file, _REQUIRED, _OPTIONAL)
+    table = table[[not _LITTER.search(path) for path in table["path"].tolist()]] if len(table) else table
     if table.empty:
         raise FgdgError(f"{file} lists no images", "add a row for each image below the header")
     if "domain" not in table:
@@ -65,10 +76,6 @@ def read_manifest(file: Path) -> pd.DataFrame:
         if count := (~filled & table["domain"].isin(table["domain"][filled].unique())).sum():
             log.warning("%d rows of %s have no %s, so %s", count, file, column, meaning)
     table["path"] = [_tidy(path) for path in table["path"].tolist()]
-    if (twice := table["path"].duplicated()).any():
-        path = table["path"][twice].iloc[0]
-        rows = listing(table.index[table["path"] == path])
-        raise FgdgError(f"{file} lists {path} more than once, in rows {rows}", "keep one row for each image")
     return table
 
 

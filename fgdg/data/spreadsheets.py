@@ -55,14 +55,22 @@ def _records(file: Path, lines: Iterator[str], separator: str, first: int) -> It
     # Without `strict`, a quote that is never closed would swallow the rest of the file.
     reader = csv.reader((_unpadded(line) for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
     number, width = first, None
+    fitting = overhanging = 0
     try:
         for cells in reader:
             width = width or len(cells)
-            if len(cells) > width and "".join(cells[width:]).strip():
+            # An empty cell too many is a trailing separator if every row has it, and a shifted row if only some do.
+            if len(cells) == width and number > first and cells[0]:
+                fitting = number
+            elif len(cells) > width and "".join(cells[width - 1 :]).strip():
+                overhanging = number
+            if overhanging and (fitting or "".join(cells[width:]).strip()):
                 raise FgdgError(
-                    f"row {number} of {file} has {len(cells)} cells, and the header {width}",
+                    f"row {overhanging} of {file} has more cells than the header's {width}",
                     f"put double quotes around a cell that holds {separator!r}",
                 )
+            if first + reader.line_num > number + 1 and _swallows_rows(cells, separator, width):
+                raise csv.Error("it runs on over the next rows")
             yield number, cells
             number = first + reader.line_num
     except csv.Error as error:
@@ -70,6 +78,11 @@ def _records(file: Path, lines: Iterator[str], separator: str, first: int) -> It
             f"row {number} of {file} has a stray quote ({error})",
             'quote the whole cell, and write "" for a quote in it',
         ) from error
+
+
+def _swallows_rows(cells: list[str], separator: str, width: int) -> bool:
+    """Whether a quoted cell holds what looks like a whole row, as it does between two ditto marks."""
+    return any(line.count(separator) >= width - 1 for cell in cells for line in cell.split("\n")[1:])
 
 
 def _unpadded(line: str) -> str:
@@ -103,14 +116,28 @@ def _read_workbook(file: Path, required: Sequence[str], names: Sequence[str]) ->
         raise FgdgError(
             f"several sheets of {file} could be the table: {listing(filled)}", "join them, or hide all but one"
         )
-    table = next(iter((filled or tables).values()))
+    title, table = next(iter((filled or tables).items()))
     for name, column in table.items():
+        if (column == "").all() and _has_formulas(file, title, str(name)):
+            raise FgdgError(
+                f"the column {name} of {file} has formulas, and no values",
+                "open it in a spreadsheet and save it, which computes them, or remove the column",
+            )
         if (failed := column.str.fullmatch(r"#(N/A|[A-Z]+[!?]|DIV/0!)")).any():
             raise FgdgError(
                 f"row {failed.idxmax()} of {file} has the error {column[failed].iloc[0]} as its {name}",
                 "correct the formula, or type the value",
             )
     return table
+
+
+def _has_formulas(file: Path, title: str, name: str) -> bool:
+    import openpyxl
+
+    with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        columns = openpyxl.load_workbook(stream)[title].iter_cols()
+    named = (cells for cells in columns if name in (_name(str(cell.value)) for cell in cells[:_TITLE_ROWS]))
+    return any(cell.data_type == "f" for cells in named for cell in cells)
 
 
 def _shown(cell: Any) -> str:
@@ -122,6 +149,8 @@ def _shown(cell: Any) -> str:
         return str(value).upper()
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, int | float) and (places := re.fullmatch(r"0\.(0+)", cell.number_format)):
+        return f"{value:.{len(places[1])}f}"
     if isinstance(value, int | float) and value == int(value):
         return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
     return str(value)

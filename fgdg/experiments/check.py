@@ -32,7 +32,7 @@ def check(args: list[str]) -> None:
         data.roles  # noqa: B018 - Reading it says which domain is missing, and where to get it.
     with _without_warnings():
         found = survey(data)
-    print("\n".join(_report(data, found, _SHOWN_CLASSES, _SHOWN_CASES)))
+    print("\n".join(_report(data, found, _SHOWN_CLASSES, _SHOWN_CASES)).encode(errors="backslashreplace").decode())
     try:
         _write(output, data, found)
     except OSError as error:

@@ -71,7 +71,11 @@ class Run:
     def score(self, command: str, checkpoint: dict[str, Any]) -> None:
         """Run `validate` or `test` on a model that holds the checkpoint's weights."""
         if command == "test" and self.data.test_rows.empty:
-            raise FgdgError("there is nothing to test on", "name a domain that was not trained on in --data.targets")
+            raise FgdgError(
+                "there is nothing to test on",
+                "name a domain that was not trained on in --data.targets",
+                "new images need a domain of their own, as in ROOT/<domain>/<class>/",
+            )
         getattr(self.trainer, command)(self.model, datamodule=self.data, verbose=False)
         self._report(command, checkpoint)
 

@@ -32,6 +32,8 @@ def export(ckpt: str, *, output: str = "model.onnx") -> None:
         output: The ONNX file to write.
     """
     model, file = load_model(ckpt), output_file(output, ".onnx")
+    if model.temperature is None:
+        log.warning("these weights were not validated on source images, so the probabilities are not calibrated")
     classifier, side = _Classifier(model).eval(), model.task.image_size
     images = torch.rand(5, 3, side, side, generator=torch.Generator().manual_seed(0))
     # This comes first: tables that a backbone caches must be made of real tensors, not of the tracer's.
@@ -97,6 +99,7 @@ def _metadata(model: Method) -> dict[str, str]:
         "preprocessing": {
             "exif_transpose": True,
             "channels": "RGB",
+            "transparency": "over white",
             "center_crop": task.test_crop,
             "resize": [task.image_size, task.image_size],
             "interpolation": "bilinear",

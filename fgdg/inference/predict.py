@@ -3,10 +3,12 @@
 import csv
 import logging
 import re
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from fgdg.errors import FgdgError
 from fgdg.inference.checkpoints import load_model
 from fgdg.inference.options import choose_device, output_file
 from fgdg.methods.labelling import columns, find_images, label_files
@@ -33,6 +35,7 @@ def predict(
     """
     model, files = load_model(ckpt).to(choose_device(device)), find_images(paths)
     header, file = columns(model.task, top_k), output_file(output, ".csv")
+    _spare_manifest(file)
     if model.temperature is None:
         log.warning("these weights were not validated on source images, so the probabilities are not calibrated")
     rows, unreadable = label_files(model.probabilities, model.task, files, top_k, batch_size), 0
@@ -45,6 +48,15 @@ def predict(
     if unreadable:
         log.warning("%d of %d files could not be read; the column `error` says why", unreadable, len(files))
     log.info("labelled %d of %d images in %s", len(files) - unreadable, len(files), file)
+
+
+def _spare_manifest(file: Path) -> None:
+    """A manifest has the columns path and label too, and may well be called labels.csv."""
+    if file.is_file():
+        with file.open(errors="replace") as stream:
+            words = set(re.findall(r"[a-z]+", stream.read(4096).lower()))
+        if {"path", "label"} <= words and "probability" not in words:
+            raise FgdgError(f"{file} looks like a manifest, and would be replaced", "choose another --output")
 
 
 def _cell(column: str, value: Any) -> Any:

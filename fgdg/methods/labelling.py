@@ -21,7 +21,7 @@ def find_images(paths: Iterable[str | Path]) -> list[str]:
     found: list[str] = []
     empty = []
     for path in (Path(given).expanduser() for given in paths):
-        if not path.exists():
+        if not (path.exists() or path.is_symlink()):
             raise FgdgError(f"there is no file or folder {path}", "give image files, or folders that hold them")
         images = [str(path / name) for name in list_images(path)] if path.is_dir() else [str(path)]
         found += images

@@ -82,3 +82,9 @@ def test_bad_flags(flags, refused, more, message):
 
 def test_a_config_is_needed(refused):
     assert "no data was chosen" in refused("check")
+
+
+def test_a_folder_name_that_is_not_utf8_is_shown_escaped(tmp_path, place_images, capsys):
+    root = place_images(tmp_path / "root", [f"{name}/{n}.png" for name in ("wren", "m\udce9sange") for n in range(3)])
+    main(["check", "--config", "folder.yaml", "--data.root", str(root), "--output", str(tmp_path)])
+    assert "m\\udce9sange" in capsys.readouterr().out

@@ -28,7 +28,9 @@ def test_every_shape_of_tree(tmp_path, place_images, path, meaning):
         (["1.png", "a/x/1.png"], "outside any class folder"),
         (["x/1.png", "a/y/1.png"], "different depths"),
         (["a/b/c/d/1.png"], "too deep"),
-        (["a/x/1.png", "a/train/1.png"], "a/train, outside any class folder"),
+        (["a/x/1.png", "a/Validation/1.png"], "a/Validation, outside any class folder"),
+        (["train/1.png", "test/1.png"], "outside any class folder"),
+        (["train/x/1.png", "train/y/1.png", "test1/1.png"], "test1, outside any class folder"),
         (["a/x/1.png", "a/x/2.png"], "only the class x"),
         (["a/p/x/1.png", "b/q/x/1.png", "b/q/y/1.png"], "x is in several coarse groups: p, q"),
         (["a/p/x/1.png", "a/y/1.png"], "but not y"),
@@ -37,6 +39,13 @@ def test_every_shape_of_tree(tmp_path, place_images, path, meaning):
 def test_a_tree_that_cannot_be_understood_is_refused(tmp_path, place_images, paths, message):
     with pytest.raises(FgdgError, match=message):
         Folder(root=place_images(tmp_path, paths)).train_dataloader()
+
+
+def test_a_train_among_other_classes_is_a_class(tmp_path, place_images):
+    root = place_images(
+        tmp_path, ["real/bus/1.png", "real/train/1.png", "toy/train/train/1.png", "toy/train/bus/1.png"]
+    )
+    assert Folder(root=root).index.table["label"].tolist() == ["bus", "train"] * 2
 
 
 def test_the_demo_is_drawn_once_and_the_same_everywhere(tmp_path, moths):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fgdg.data.images import UnreadableImage, find_unreadable, list_images, read_image
 
@@ -43,6 +43,33 @@ def test_exif_rotation_is_applied_once(tmp_path, suffix):
     read = read_image(tmp_path / f"a.{suffix}")
     assert read.size == (32, 64)
     assert read.getpixel((16, 8))[0] > 240 > 15 > read.getpixel((16, 56))[0]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_every_orientation_of_a_grey_image(tmp_path, suffix, orientation):
+    image = Image.effect_noise((6, 4), 60)
+    image.getexif()[0x0112] = orientation
+    image.save(tmp_path / f"a.{suffix}", exif=image.getexif())
+    assert np.array_equal(read_image(tmp_path / f"a.{suffix}"), ImageOps.exif_transpose(image).convert("RGB"))
+
+
+def test_broken_metadata_does_not_cost_a_good_image(tmp_path):
+    Image.new("RGB", (8, 6), RED).save(tmp_path / "a.png", exif=b"Exif\0\0junk junk junk")
+    assert read_image(tmp_path / "a.png").getpixel((0, 0)) == RED
+
+
+def test_deep_images_that_would_be_noise_or_black_are_reported(tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr("fgdg.data.images._warn_once", said.append)
+    Image.fromarray(np.full((6, 8), 4095, np.uint16)).save(tmp_path / "twelve bits.png")
+    Image.new("RGB", (8, 6)).save(tmp_path / "bands.tif", tiffinfo={284: 2})
+    content = (tmp_path / "bands.tif").read_bytes()
+    (tmp_path / "bands.tif").write_bytes(content.replace(b"\x08\0" * 3, b"\x10\0" * 3) + bytes(400))
+    (tmp_path / "photo.CR2").touch()
+    (problem,) = find_unreadable(list_images(tmp_path), tmp_path).values()
+    assert "16-bit bands" in problem
+    assert "camera raw" in said[0] and "look black" in said[1]
 
 
 def test_a_large_jpeg_is_decoded_no_larger_than_needed(tmp_path):

@@ -61,6 +61,7 @@ RESAVED = {
     "padded cells": text([[f" {cell} " for cell in row] for row in [HEADER, *ROWS]]),
     "backslashes": text().replace("/", "\\"),
     "dotted paths": text([HEADER, *([f"./{path}", *rest] for path, *rest in ROWS)]),
+    "litter": text([HEADER, *ROWS, ["day/._b.jpg", "NA", "day", "2"], [".DS_Store", "", "", ""]]),
     "joined files": text([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
     "decomposed accents": unicodedata.normalize("NFD", text()),
 }
@@ -88,6 +89,7 @@ def test_a_workbook_is_read_as_it_is_shown(tmp_path):
     [
         ({"old": [HEADER, *ROWS], "new": [HEADER, *ROWS]}, "several sheets .* old, new"),
         ({"one": [HEADER, ROWS[0], ["a.jpg", "#N/A", "day"]]}, "row 3 .* #N/A as its label"),
+        ({"one": [HEADER, ["a.jpg", "x", "day", "=LEFT(A2,1)"]]}, "column group .* has formulas"),
         ({"one": [["file", "class"], ["a.jpg", "x"]]}, "(?s)no header.*'file', 'class'"),
     ],
 )
@@ -107,9 +109,11 @@ def test_an_ambiguous_workbook_is_refused(tmp_path, sheets, message):
         ("m.csv", "path,label,Label\na.jpg,x,y\n", "more than one column called label"),
         ("m.csv", "Title\npath,label\n\na.jpg,x\nb.jpg,\n", "row 5 .* has no label"),
         ("m.csv", "path,label,domain\na.jpg,x\n", "row 2 .* has no domain"),
-        ("m.csv", "path,label\na.jpg,wren, winter\n", "row 2 .* has 3 cells"),
+        ("m.csv", "path,label\na.jpg,wren, winter\n", "row 2 .* more cells than the header's 2"),
+        ("m.csv", "path,label,notes\na.jpg,gull, ivory,\nb.jpg,wren,\n", "row 2 .* more cells"),
+        ("m.tsv", 'path\tlabel\tnotes\na.jpg\tx\t"\nb.jpg\ty\t"\n', "row 2 .* stray quote"),
         ("m.csv", 'path,label,notes\na.jpg,x,"open\nb.jpg,y,\n', "row 2 .* stray quote"),
-        ("m.csv", 'path,label\na.jpg,"x\nb.jpg,y"\n', "row 2 .* line break"),
+        ("m.csv", 'path,label\na.jpg,"x\ny"\n', "row 2 .* line break"),
         ("m.csv", "path,label\nd/a.jpg,x\n.\\d\\a.jpg,y\n", "d/a.jpg more than once, in rows 2, 3"),
         ("m.csv", "path,label,split\na.jpg,x,TRAIN\nb.jpg,x,holdout\n", "row 3 .* split holdout"),
         ("m.csv", text().encode("cp1252"), "(?s)not UTF-8.*CSV UTF-8"),
@@ -121,6 +125,19 @@ def test_an_ambiguous_workbook_is_refused(tmp_path, sheets, message):
 def test_a_faulty_manifest_is_refused_with_the_place(tmp_path, name, content, message):
     with pytest.raises(FgdgError, match=message):
         read(tmp_path / name, content)
+
+
+def test_labels_that_a_workbook_shows_with_decimals_keep_them(tmp_path):
+    book = workbook(images=[HEADER, ["a.jpg", 1.1, "day"], ["b.jpg", 1.1, "day"], ["c.jpg", 2, "day"]])
+    book["images"]["B3"].number_format, book["images"]["B4"].number_format = "0.00", "0.0"
+    book.save(tmp_path / "m.xlsx")
+    assert [row[1] for row in read(tmp_path / "m.xlsx")] == ["1.1", "1.10", "2.0"]
+
+
+def test_a_path_in_two_spellings_of_its_accent_is_listed_twice(tmp_path, place_images):
+    place_images(tmp_path, ["\u00e9.jpg"])
+    with pytest.raises(FgdgError, match="more than once"):
+        read(tmp_path / "m.csv", "path,label\n\u00e9.jpg,x\ne\u0301.jpg,y\n")
 
 
 def test_paths_start_from_the_file_or_from_the_root(tmp_path, place_images):

@@ -76,6 +76,11 @@ def test_names_stay_text_in_a_spreadsheet(trained, place_images, tmp_path, monke
     assert rows[0]["coarse"] == "'=group"
 
 
+def test_a_manifest_is_not_replaced(trained, refused, moths):
+    Path("labels.csv").write_text("Path;Label\na.jpg;x\n")
+    assert "looks like a manifest" in refused("predict", trained.best, moths, "--output", "labels.csv")
+
+
 def test_says_when_it_is_not_calibrated(trained, moths, tmp_path, capsys):
     checkpoint = torch.load(trained.best, weights_only=True)
     checkpoint["fgdg"]["val"] = None
