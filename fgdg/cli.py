@@ -26,7 +26,9 @@ _COMMANDS = {
     "test": _Command("score a checkpoint on the targets"),
     "check": _Command("look at the data without training", "fgdg.experiments.check:check", own_parser=True),
     "download": _Command("fetch and unpack a benchmark", "fgdg.data.download:download"),
-    "sweep": _Command("train every method on every task with every seed", "fgdg.experiments.sweep:sweep"),
+    "sweep": _Command(
+        "train every method on every task with every seed", "fgdg.experiments.sweep:main", own_parser=True
+    ),
     "report": _Command("make a table of finished runs", "fgdg.experiments.report:report"),
     "explain": _Command("draw every figure for a finished run, or for two", "fgdg.inference.explain:explain"),
     "predict": _Command("label new images", "fgdg.inference.predict:predict"),

@@ -97,11 +97,11 @@ def _in_words(kind: str) -> str:
     return _TYPE_WORDS.get(name, name)
 
 
-def call(function: Callable[..., Any], prog: str, args: Sequence[str]) -> None:
+def call(function: Callable[..., Any], prog: str, args: Sequence[str], **fixed: Any) -> None:
     """Run a typed function from a command line. Its docstring is the help.
 
     Parameters without a default are positional on the command line, unless they are keyword-only. A `*paths`
-    parameter takes one word or more, as typed.
+    parameter takes one word or more, as typed. The keyword-only arguments in `fixed` get no flag.
     """
     docstring = docstring_parser.parse(function.__doc__ or "")
     parser = ShortErrors(prog=prog, description=docstring.description)
@@ -112,7 +112,9 @@ def call(function: Callable[..., Any], prog: str, args: Sequence[str]) -> None:
     if rest:
         helps = {entry.arg_name.lstrip("*"): entry.description for entry in docstring.params}
         parser.add_argument(rest, nargs="+", help=helps.get(rest))
-    parser.add_function_arguments(function, as_group=False, skip={p.name for p in parameters if p.name not in flags})
+    parser.add_function_arguments(
+        function, as_group=False, skip={p.name for p in parameters if p.name not in flags} | {*fixed}
+    )
     values = parser.instantiate(parser.parse_args(list(args))).as_dict()
     leading = [values.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-    function(*leading, *values.pop(rest, ()), **values)
+    function(*leading, *values.pop(rest, ()), **values, **fixed)

@@ -1,5 +1,5 @@
-# FACT-DML with Eq. 16-20 as printed. It diverges, and where the gradient is clipped its labels leak: see
-# docs/fact_dml.md.
+# FACT-DML with Eq. 16 and 18-20 as printed. It diverges, and where the gradient is clipped its labels leak:
+# see docs/fact_dml.md.
 model:
   class_path: FACTDML
   init_args:

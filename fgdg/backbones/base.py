@@ -70,7 +70,7 @@ class Backbone(nn.Module, ABC):
 
     def run(self, index: int, features: Features) -> Features:
         """Run stage `index`, checkpointed if `recompute` is set. Callers use this; subclasses write `stage`."""
-        if not (self.recompute and self.training and torch.is_grad_enabled()):
+        if not (self.recompute and torch.is_grad_enabled()):
             return self.stage(index, features)
         return checkpoint(
             self.stage,

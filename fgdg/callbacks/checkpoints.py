@@ -27,6 +27,14 @@ class Checkpoints(Checkpoint):
         self.folder = Path(folder)
         self.settings = dict(settings or {})
         self.best_score: float | None = None
+        self.mid_epoch = False
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        """Have the last step validated, which Lightning skips if `max_steps` falls inside an epoch."""
+        self.mid_epoch = batch_idx + 1 < trainer.num_training_batches
+        trainer.should_stop |= self.mid_epoch and trainer.global_step == trainer.max_steps
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Save a new best."""
@@ -36,14 +44,15 @@ class Checkpoints(Checkpoint):
             self._save(trainer, "best.ckpt")
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Save the last."""
+        """Save the last. A run that stops early, as by `max_time`, keeps the whole epoch that it can go on from."""
         if self.best_score is None:
             self._save(trainer, "best.ckpt")
-        self._save(trainer, "last.ckpt")
+        if not self.mid_epoch or trainer.global_step == trainer.max_steps:
+            self._save(trainer, "last.ckpt")
 
     def state_dict(self) -> dict[str, Any]:
-        """The best score so far, and the settings."""
-        return {"best_score": self.best_score, "settings": self.settings}
+        """The best score so far, whether the epoch is unfinished, and the settings."""
+        return {"best_score": self.best_score, "mid_epoch": self.mid_epoch, "settings": self.settings}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Keep the best score, if the checkpoint that reached it is at hand."""

@@ -29,6 +29,10 @@ class Bar(RichProgressBar):
 class EpochLines(Callback):
     """Logs each epoch's mean loss terms, validation score and time."""
 
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """A run that goes on from `best.ckpt` begins by ending that epoch."""
+        self._start = time.monotonic()
+
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Start the clock."""
         self._start = time.monotonic()

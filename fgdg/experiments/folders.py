@@ -1,6 +1,7 @@
 """Each run has its own folder, `<default_root_dir>/version_<n>`."""
 
 import itertools
+import math
 import re
 from pathlib import Path
 
@@ -35,6 +36,15 @@ def new_folder(root: Path) -> Path:
 def newest(root: Path, name: str) -> Path | None:
     """The file `name` in `root` itself if that is a run folder, otherwise in its newest run that has one."""
     return next((folder / name for folder in [root, *reversed(versions(root))] if (folder / name).is_file()), None)
+
+
+def to_resume(root: Path) -> Path | None:
+    """The `last.ckpt` of the newest training. If that has none yet, an older run must not be taken for it."""
+    marks = [file for name in ("last.ckpt", "split.json") if (file := newest(root, name))]
+    folder = max(
+        (file.parent for file in marks), key=lambda one: math.inf if one == root else _number(one), default=root
+    )
+    return folder / "last.ckpt" if (folder / "last.ckpt").is_file() else None
 
 
 def _number(folder: Path) -> int:

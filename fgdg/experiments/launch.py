@@ -146,7 +146,7 @@ def _start(job: Job, output: Path, slot: Slot, stream: BinaryIO) -> _Child:
 
 
 def _announce(child: _Child, output: Path, count: str) -> bool:
-    """Say how a child ended, and whether it finished. Its exit status cannot tell: Lightning gives 0 on SIGTERM."""
+    """Say how a child ended, and whether it finished. Only its results can tell."""
     folder = output / child.job.folder
     if results := fit_results(folder):
         scores = {"val": results["val"], **results["targets"]}

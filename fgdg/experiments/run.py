@@ -44,6 +44,8 @@ class Run:
             self.folder = resumed.parent if resumed and in_place else new_folder(self.root)
             write_text(self.folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         self.checkpoints.folder = self.folder
+        # Under SLURM, Lightning saves here when a job is requeued, and any run would load what it finds.
+        self.trainer._default_root_dir = str(self.folder)
         if tensorboard:
             self.trainer.logger = TensorBoardLogger(self.folder, name="", version="", default_hp_metric=False)
 
@@ -52,6 +54,7 @@ class Run:
         trainer, first = self.trainer, self.trainer.is_global_zero
         if first:
             write_json(self.folder / "split.json", self.data.split)
+            (self.folder / "results.json").unlink(missing_ok=True)  # That of a finished run that now goes on.
             if resumed and not (self.folder / "best.ckpt").exists():
                 self._carry_over_best(resumed)
         self._describe(resumed)
@@ -119,4 +122,11 @@ class Run:
             record = results.collect(command, self.model, self.data, checkpoint)
             write_json(self.folder / "results.json", record)
             results.print_table(record)
+            tested = sum(scores["n"] for part in ("targets", "source_test") for scores in record[part].values())
+            if command != "validate" and tested < len(self.data.test_rows):
+                log.warning(
+                    "a --trainer limit let only %d of %d test images be scored", tested, len(self.data.test_rows)
+                )
+            if command == "fit" and record["selection"] == "source_val" and not record["val"]["n"]:
+                log.warning("nothing was validated, so the checkpoint is the last one")
             log.info("results are in %s", self.folder)

@@ -19,6 +19,7 @@ TRAINER_SETTINGS = (
     "gradient_clip_algorithm",
     "limit_train_batches",
     "limit_val_batches",
+    "limit_test_batches",
     "check_val_every_n_epoch",
     "val_check_interval",
     "sync_batchnorm",
@@ -30,6 +31,7 @@ _FREE_ON_RESUME = {
     "model.activation_checkpointing",
     "trainer.max_epochs",
     "trainer.max_steps",
+    "trainer.limit_test_batches",
 }
 
 
@@ -67,9 +69,25 @@ def check_resumable(checkpoint: dict[str, Any], model: Method, data: DomainData,
             *differences[:6],
             "resume with the run's own flags, or start a new run from its weights with --init_from",
         )
+    _check_length(checkpoint, now)
     if before.get("trainer.max_epochs") != now["trainer.max_epochs"]:
         log.info("the number of epochs has changed, so schedules and ramps are laid over the new length")
     data.load_state_dict(checkpoint[stored["data"]["name"]])
+
+
+def _check_length(checkpoint: dict[str, Any], now: dict[str, Any]) -> None:
+    done, epochs = checkpoint["epoch"] + 1, now["trainer.max_epochs"]
+    if epochs is not None and 0 <= epochs < done:
+        raise FgdgError(
+            f"the checkpoint has {done} epochs behind it, and --trainer.max_epochs is {epochs}",
+            "raise that, or leave out --ckpt_path to start a new run",
+        )
+    finished = 0 <= now["trainer.max_steps"] <= checkpoint["global_step"]
+    if checkpoint["callbacks"].get("Checkpoints", {}).get("mid_epoch") and not finished:
+        raise FgdgError(
+            "the checkpoint was saved in mid-epoch, and a run can go on only from the end of one",
+            "start a new run from its weights with --init_from",
+        )
 
 
 def check_model_flags(checkpoint: dict[str, Any], section: dict[str, Any], args: list[str]) -> None:

@@ -13,11 +13,24 @@ from fgdg.experiments import launch
 from fgdg.experiments.folders import newest
 from fgdg.experiments.records import PLAN, decides_result, fit_results, flatten, read_record
 from fgdg.experiments.sweep_file import Job, Sweep, flag_name, read_sweep
+from fgdg.parsing import call
 from fgdg.storage import FORMATS, write_json
 
 __all__ = ["sweep"]
 
 log = logging.getLogger(__name__)
+
+
+def main(args: list[str]) -> None:
+    """The command. The runs' flags are taken out first, so that their values reach `fgdg fit` as typed."""
+    words, own, flags = iter(args), [], {}
+    for word in words:
+        if not word.startswith(("--model.", "--data.", "--trainer.", "--figures.")):
+            own.append(word)
+            continue
+        flag, joined, value = word.partition("=")
+        flags[flag] = value if joined else next(words, "")
+    call(sweep, "fgdg sweep", own, flags=flags)
 
 
 def sweep(
@@ -29,12 +42,11 @@ def sweep(
     only: list[str] | str | None = None,
     dry_run: bool = False,
     print_commands: bool = False,
-    model: dict[str, str] | None = None,
-    data: dict[str, str] | None = None,
-    trainer: dict[str, str] | None = None,
-    figures: dict[str, str] | None = None,
+    flags: dict[str, str] | None = None,
 ) -> None:
     """Train every method on every task with every seed. Finished runs are skipped, and broken ones resumed.
+
+    Any --model.*, --data.*, --trainer.* or --figures.* flag goes to every run, in place of the file's.
 
     Args:
         file: A sweep file, or the name of a packaged one such as hssh_table1.yaml.
@@ -42,15 +54,11 @@ def sweep(
         devices: cpu, or the GPUs to spread the runs over, as in 0,1.
         jobs: Runs at a time on each device.
         only: Run only the methods and the tasks of these names.
-        dry_run: Check the flags and count the runs, without writing anything.
+        dry_run: Check the flags' names and types, and count the runs, without writing anything.
         print_commands: Print the command of each unfinished run, one a line, for a cluster's scheduler.
-        model: Flags for every run, in place of the file's, as in --model.backbone NAME.
-        data: Likewise, as in --data.root DIR.
-        trainer: Likewise, as in --trainer.max_epochs 2.
-        figures: Likewise, as in --figures.enabled false.
+        flags: Flags of `fgdg fit` and their values as typed, for every run.
     """
-    sections = {"model": model, "data": data, "trainer": trainer, "figures": figures}
-    asked = read_sweep(file, flatten({name: flags or {} for name, flags in sections.items()}))
+    asked = read_sweep(file, flags or {})
     output = (output or Path("runs", asked.path.stem)).expanduser()
     chosen = _chosen(asked.jobs, [only] if isinstance(only, str) else only or [])
     per_run = [job.flags.get("trainer.devices", "1") for job in chosen]

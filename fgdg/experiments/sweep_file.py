@@ -114,6 +114,10 @@ def _sweep(path: Path, content: Any, overrides: dict[str, str]) -> Sweep:
     # Seed by seed, so that a sweep that is cut short still fills a table.
     for seed, (task, of_task), (method, of_method) in itertools.product(seeds, tasks.items(), methods.items()):
         layers = {"flags": shared, f"the task {task}": of_task, f"the method {method}": of_method}
+        if taken := [
+            flag for flag in _flags({k: v for k, v in of_task.items() if k != "grid"}, task) if flag in overrides
+        ]:
+            raise FgdgError(f"the task {task} sets {taken[0]} itself", "choose among the tasks with --only")
         configs, flags, grid = _merge(path.parent, layers, _grid(content.get("grid"), "grid"))
         grid = {flag: values for flag, values in grid.items() if flag not in overrides}
         for values in itertools.product(*grid.values()):

@@ -2,12 +2,12 @@
 
 import json
 import logging
-import re
 import warnings
 from pathlib import Path
 from typing import Any
 
 import yaml
+from jsonargparse import Namespace
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import disable_possible_user_warnings
 from lightning.pytorch.callbacks import ProgressBar
@@ -18,8 +18,9 @@ from fgdg.callbacks.progress import Bar
 from fgdg.data import DomainData, Task
 from fgdg.errors import FgdgError, listing
 from fgdg.experiments import stored
-from fgdg.experiments.folders import newest
+from fgdg.experiments.folders import newest, to_resume
 from fgdg.experiments.run import Run
+from fgdg.experiments.trainer_checks import check_seed, check_trainer, short_errors
 from fgdg.inference.checkpoints import read_checkpoint, restore_method, start_from
 from fgdg.methods import Method
 from fgdg.parsing import ShortErrors, with_config_paths
@@ -38,9 +39,11 @@ class Parser(ShortErrors, LightningArgumentParser):
                 raise FgdgError(
                     f"no {key} was chosen", "give a config, as in --config demo.yaml, or a trained --ckpt_path FILE"
                 )
-            if f'"{key}"' in message and "dot import path" in message:
+            if "dot import path" in message and message.count("Parser key") == 1 and f'"{key}"' in message:
                 name = message.rpartition("dot import path string: ")[2].split("\n")[0]
                 raise FgdgError(f"unknown {key} {name}", f"set --{key} to one of: {listing(sorted(registry), 30)}")
+        if self.exit_on_error and 'key "plugin"' in message and "dot import path" in message:
+            raise FgdgError("--model.plugin is a group of settings", "turn it on with --config dml/plugin.yaml")
         super().error(message, ex)
 
 
@@ -107,6 +110,7 @@ class TrainerCLI(LightningCLI):
         for key in ("model", "data"):
             if self.config[self.command].get(key) is None:
                 parser.error(f"{key} is required")
+        check_seed(self.config[self.command].seed_everything)
 
     def _parse_ckpt_path(self) -> None:
         """Lightning would now let the checkpoint overrule the flags in silence."""
@@ -116,23 +120,27 @@ class TrainerCLI(LightningCLI):
             raise FgdgError(f"{self.command} needs a trained model", "set --ckpt_path to the best.ckpt of a run")
         if name not in ("last", "best"):
             return None if name is None else Path(name).expanduser()
-        path = newest(root, f"{name}.ckpt")
-        if path is None and (self.command, name) != ("fit", "last"):
+        if (self.command, name) == ("fit", "last"):
+            if (path := to_resume(root)) is None:
+                log.info("the newest run under %s, if any, has no last.ckpt, so this is a new run", root)
+            return path
+        if (path := newest(root, f"{name}.ckpt")) is None:
             raise FgdgError(
                 f"no {name}.ckpt under {root}", "give --ckpt_path a file, or set --trainer.default_root_dir"
             )
-        if path is None:
-            log.info("no last.ckpt under %s, so this is a new run", root)
         return path
 
     def instantiate_classes(self) -> None:
         """Build the trainer, then the data, then the model for the data's task."""
         config = self.config[self.command]
         self.saved_config = yaml.safe_load(self._parser(self.command).dump(config, skip_unset=False))
-        self.saved_config |= {"config_format": FORMATS["config"], "ckpt_path": None}
+        self.saved_config["config_format"] = FORMATS["config"]
+        del self.saved_config["ckpt_path"]  # As null, it would overrule a flag that stands before the config.
         for key in ("model", "data"):  # Our own classes go by their names, which outlast any move between modules.
             path = self.saved_config[key]["class_path"]
             self.saved_config[key]["class_path"] = path.rpartition(".")[2] if path.startswith("fgdg.") else path
+        # `_build` makes the model and the data, from the saved config.
+        self.config[self.command].update(Namespace(model=None, data=None))
         self.config_init = self.parser.instantiate(self.config)
         self._build_trainer(config.trainer)
         self.datamodule = self._build("data")
@@ -152,14 +160,7 @@ class TrainerCLI(LightningCLI):
         return registry[name](**section.get("init_args", {}) | extra)
 
     def _build_trainer(self, config: Any) -> None:
-        if self.command == "fit" and config.max_epochs is None and config.max_steps == -1 and not config.fast_dev_run:
-            raise FgdgError("the length of the run is not set", "set --trainer.max_epochs")
-        if config.enable_checkpointing is False and self.command == "fit":
-            raise FgdgError("a run is scored on its best checkpoint", "leave --trainer.enable_checkpointing on")
-        if str(config.precision).endswith("-true") and config.precision != "32-true":
-            raise FgdgError(f"the precision {config.precision} is not supported", "use bf16-mixed, 16-mixed or 32-true")
-        if isinstance(config.strategy, str) and not re.fullmatch("auto|single_device|ddp(_find.*)?", config.strategy):
-            raise FgdgError(f"the strategy {config.strategy} is not supported", "use --trainer.strategy ddp")
+        check_trainer(config, training=self.command == "fit")
         self.checkpoints = Checkpoints()
         self.trainer_defaults["callbacks"] = [EpochLines(), self.checkpoints]
         # TensorBoard is attached once the run has its folder.
@@ -180,16 +181,25 @@ class TrainerCLI(LightningCLI):
     def _build_for_training(self, init_from: str | None) -> None:
         data = self.datamodule
         weights = read_checkpoint(init_from) if init_from and self.checkpoint is None else None
-        pretrained = self.saved_config["model"]["init_args"]["pretrained"]
-        given = self.checkpoint or weights
+        arguments, given = self.saved_config["model"]["init_args"], self.checkpoint or weights
+        if self.checkpoint is not None:  # Where the first weights came from is history, whatever the flags say now.
+            arguments["pretrained"] = self.checkpoint["fgdg"]["method"]["arguments"]["pretrained"]
+            init_from = stored.run_settings(self.checkpoint).get("init_from")
+        if init_from:
+            init_from = self.checkpoints.settings["init_from"] = str(Path(init_from).expanduser().absolute())
+        self.saved_config["init_from"] = init_from
         self.model = self._build("model", task=data.task, **({"pretrained": False} if given else {}))
         if given:
             self.model.pretrained = True
-            self.model.hparams["pretrained"] = pretrained
+            self.model.hparams["pretrained"] = arguments["pretrained"]
         self.model.check_needs()
         if weights:
             shared = start_from(self.model, weights)
             log.info("starting from the backbone of %s, and its head for %d classes", init_from, shared)
+            if seen := [name for name in data.roles[1] if name in weights["fgdg"]["task"]["sources"]]:
+                log.warning(
+                    "those weights were trained on a domain called %s, so that target is not unseen", listing(seen)
+                )
         if self.checkpoint is not None:
             stored.check_resumable(self.checkpoint, self.model, data, self.checkpoints.settings)
 
@@ -217,9 +227,10 @@ class TrainerCLI(LightningCLI):
         run.open(
             self.saved_config, config.trainer.logger in (None, True), self.ckpt_path if subcommand == "fit" else None
         )
-        if subcommand == "fit":
-            self.checkpoint = None  # Lightning reads the file again, and this copy is large.
-            run.fit(self.ckpt_path)
-        else:
-            assert self.checkpoint is not None
-            run.score(subcommand, self.checkpoint)
+        with short_errors():
+            if subcommand == "fit":
+                self.checkpoint = None  # Lightning reads the file again, and this copy is large.
+                run.fit(self.ckpt_path)
+            else:
+                assert self.checkpoint is not None
+                run.score(subcommand, self.checkpoint)

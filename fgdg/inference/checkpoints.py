@@ -73,6 +73,10 @@ def start_from(model: Method, checkpoint: dict[str, Any]) -> int:
             f"set --model.backbone {stored['method']['arguments']['backbone']} "
             f"--data.image_size {stored['task']['image_size']}",
         ) from error
+    if getattr(Method.registry.get(stored["method"]["name"]), "neck", None) != model.neck:
+        return 0  # The old head read other features.
+    if model.neck:
+        model.load_state_dict({key: weights[key] for key in weights if key.startswith(f"{model.neck}.")}, strict=False)
     old_rows = {name: row for row, name in enumerate(stored["task"]["classes"])}
     shared = [(row, old_rows[name]) for row, name in enumerate(model.task.classes) if name in old_rows]
     with torch.no_grad():

@@ -65,6 +65,8 @@ class Method(WithAddOns):
     """
 
     registry: ClassVar[dict[str, type["Method"]]] = {}
+    neck: ClassVar[str | None] = None
+    """The name of the layers between the backbone and the head, if `pool` uses any."""
     own_needs = Needs()
     """What a subclass asks of its data and backbone. `needs` adds what the metric loss asks."""
 
@@ -119,6 +121,7 @@ class Method(WithAddOns):
 
     def build_metric(self, settings: MetricSettings | dict[str, Any], flag: str) -> MetricLoss:
         """The metric loss for this backbone and task. Configs and checkpoints hold its settings as a dict."""
+        require(settings is not None, flag, "null", "a group of settings")
         settings = MetricSettings(**plain(settings))
         settings.check(flag)
         metric = MetricLoss(settings, self.backbone.num_features, len(self.task.classes))
@@ -148,8 +151,8 @@ class Method(WithAddOns):
         return self.head(self.pool(self.backbone.trace(images)[-1]))
 
     def lr_scale(self, name: str) -> float:
-        """The multiple of `lr` at which the parameter of that name learns."""
-        return 1 if name.startswith("backbone.") else self.hparams["head_lr_scale"]
+        """The multiple of `lr` at which the part of that name learns."""
+        return 1 if name == "backbone" else self.hparams["head_lr_scale"]
 
     def checked_stages(self, stages: Sequence[int], flag: str) -> list[int]:
         """`stages`, counted from 1 and in order, if the backbone has them."""
@@ -216,11 +219,12 @@ class Method(WithAddOns):
     def configure_gradient_clipping(
         self, optimizer: torch.optim.Optimizer, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
     ) -> None:
-        """Clip as the trainer says, or else as the metric loss does."""
-        if gradient_clip_val is None and self.metric is not None and self.metric.settings.clip:
-            nn.utils.clip_grad_norm_(self.parameters(), self.metric.settings.clip)
-        else:
-            super().configure_gradient_clipping(optimizer, gradient_clip_val, gradient_clip_algorithm)
+        """Clip as the trainer says, or else as the metric loss does. Lightning would refuse a fused optimiser."""
+        if gradient_clip_val is None and self.metric is not None:
+            gradient_clip_val, gradient_clip_algorithm = self.metric.settings.clip, "norm"
+        if gradient_clip_val:
+            clip = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
+            clip(self.parameters(), gradient_clip_val)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         """Lightning calls this once for all the batches whose gradients are accumulated."""
@@ -231,7 +235,7 @@ class Method(WithAddOns):
     def on_train_end(self) -> None:
         """Report the leak measure."""
         figures = self.trainer.callback_metrics
-        if "dml/loss_epoch" in figures:
+        if self.metric is not None and self.metric.settings.weight and "dml/loss_epoch" in figures:
             loss, shuffled = (float(figures[f"dml/{name}_epoch"]) for name in ("loss", "loss_shuffled"))
             sound = shuffled >= max(2 * loss, loss + 1)
             verdict = "" if sound else ": it barely depends on them, so the labels leak or training was too short"
@@ -240,10 +244,9 @@ class Method(WithAddOns):
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         """One optimiser for every trainable layer, on a schedule that follows its steps."""
         settings = self.hparams
-        trainable = [(self.lr_scale(name), p) for name, p in self.named_parameters() if p.requires_grad]
         # Fused optimisers unscale float16 gradients themselves, after Lightning would clip them.
         fused = self.device.type in ("cpu", "cuda") and self.trainer.precision != "16-mixed"
-        optimizer = build_optimizer(trainable, settings, fused)
+        optimizer = build_optimizer(self, self.lr_scale, settings, fused)
         if self.trainer.estimated_stepping_batches in (-1, float("inf")):
             raise FgdgError("schedules and ramps need to know when the run ends", "set --trainer.max_epochs")
         self.total_steps = max(1, int(self.trainer.estimated_stepping_batches))

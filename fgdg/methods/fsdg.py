@@ -25,6 +25,7 @@ class FSDG(Method):
     """
 
     own_needs = Needs(coarse_labels=True)
+    neck = "necks.0"
     ancestors: Tensor
 
     def __init__(

@@ -53,7 +53,13 @@ class MIRO(Method):
 
     def lr_scale(self, name: str) -> float:
         """The variances learn ten times as fast as the backbone."""
-        return 10 if name.startswith("variances.") else super().lr_scale(name)
+        return 10 if name == "variances" else super().lr_scale(name)
+
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        """While the backbone stands still the maps are equal, and the variances would only shrink."""
+        super().on_before_optimizer_step(optimizer)
+        if self.backbone_frozen:
+            self.variances.zero_grad()
 
     def on_train_start(self) -> None:
         """The backbone may have been given other weights since it was built."""

@@ -1,7 +1,7 @@
 """The optimiser that a method's arguments ask for, and how its rate changes over a run."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -11,13 +11,15 @@ Schedule = Literal["constant", "cosine", "step"]
 
 
 def build_optimizer(
-    scaled: Iterable[tuple[float, nn.Parameter]], settings: Mapping[str, Any], fused: bool
+    model: nn.Module, lr_scale: Callable[[str], float], settings: Mapping[str, Any], fused: bool
 ) -> torch.optim.Optimizer:
-    """`scaled` gives each parameter with its multiple of the rate, and `settings` are the arguments of `Method`."""
-    by_scale: dict[float, list[nn.Parameter]] = {}
-    for scale, parameter in scaled:
-        by_scale.setdefault(scale, []).append(parameter)
-    groups = [{"params": parameters, "lr": settings["lr"] * scale} for scale, parameters in by_scale.items()]
+    """`lr_scale` gives the multiple of the rate for each part of the model, and `settings` are those of `Method`."""
+    # A group for each part, because fused SGD needs a group's parameters to take their first step together.
+    parts: dict[str, list[nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            parts.setdefault(name.partition(".")[0], []).append(parameter)
+    groups = [{"params": parameters, "lr": settings["lr"] * lr_scale(name)} for name, parameters in parts.items()]
     shared = {"weight_decay": settings["weight_decay"], "fused": fused}
     if settings["optimizer"] == "sgd":
         return torch.optim.SGD(groups, momentum=settings["momentum"], nesterov=settings["momentum"] > 0, **shared)

@@ -27,6 +27,7 @@ class SAGM(Method):
             require(self.hparams[name] >= 0, f"--model.{name}", self.hparams[name], "at least 0")
         self.radius, self.alpha = sagm_radius, sagm_alpha
         self._moved: list[tuple[nn.Parameter, Tensor]] = []
+        self._overflowed = False
 
     def step(self, batch: Batch) -> Step:
         """Both cross-entropies, halved. The weights stay uphill until `on_after_backward`."""
@@ -55,12 +56,15 @@ class SAGM(Method):
         for weight, before in self._moved:
             weight.copy_(before)
         self._moved = []
+        if self._overflowed and self.head.bias.grad is not None:
+            self.head.bias.grad.fill_(torch.inf)  # So that the scaler skips the step, and lowers its scale.
 
     def _global_gradient(self, loss: Tensor, weights: list[nn.Parameter]) -> list[Tensor]:
         scaler = getattr(self._trainer and self._trainer.precision_plugin, "scaler", None)
-        scale = scaler.get_scale() if scaler else 1
+        scale = scaler.get_scale() / 2 if scaler else 1
         flat = mean_over_ranks(torch.cat([part.flatten() for part in torch.autograd.grad(loss * scale, weights)]))
-        if scaler:  # After an overflow the second pass overflows too, and the scaler skips the step.
-            flat = (flat / scale).where(flat.isfinite().all(), 0)
+        if scaler:
+            self._overflowed = not flat.isfinite().all()
+            flat = flat.zero_() if self._overflowed else flat / scale
         parts = flat.split([weight.numel() for weight in weights])
         return [part.view(weight.shape) for part, weight in zip(parts, weights, strict=True)]

@@ -17,6 +17,7 @@ from tests.experiments import rank_program
 
 METHODS = sorted(name for name, method in Method.registry.items() if method.__module__.startswith("fgdg."))
 WITH_FIGURES = ("HSSH", "FACTDML")
+WITH_ADD_ONS = ("ERM", "FACT", "MIRO")
 
 
 def launch(*commands):
@@ -49,6 +50,7 @@ def two_nodes(odd_target, choosing, tmp_path_factory):
     commands = [
         [
             *("fit", *odd_target, *choosing(name), "--config", "dml/plugin.yaml"),
+            *("--model.average_from", "0", "--model.head_first", "0.5") * (name in WITH_ADD_ONS),
             *("--figures.enabled", str(name in WITH_FIGURES), "--trainer.num_nodes", "2", "--trainer.devices", "1"),
             *("--trainer.default_root_dir", str(folder / name), "--trainer.callbacks"),
             json.dumps({"class_path": "__main__.Keep", "init_args": {"folder": str(folder / name)}}),

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 import fgdg
+from fgdg.methods import Method
 
 KILLED = """
 import os, signal, sys
@@ -134,3 +136,77 @@ def test_init_from_takes_the_backbone_and_the_shared_classes(trained, fgdg_run, 
     assert new.task.classes == [*old.task.classes[1:], "zebra emperor"]
     torch.testing.assert_close(new.head.weight[:-1], old.head.weight[1:])
     assert not torch.allclose(new.head.weight[-1], old.head.weight[0])
+
+
+def test_init_from_is_recorded_and_a_target_that_it_saw_is_named(trained, fgdg_run, on_moths, quick, capsys):
+    run = fgdg_run("fit", *on_moths, "--init_from", trained.best, "--data.targets", "[photo]")
+    assert "photo, so that target is not unseen" in capsys.readouterr().err
+    flags = "--trainer.max_epochs", 2, "--model.pretrained", "nothing.pth"
+    run = fgdg_run("fit", "--ckpt_path", run.folder / "last.ckpt", *quick, *flags, root=run.folder.parent)
+    assert run.results["settings"]["init_from"] == str(trained.best)
+    assert run.results["settings"]["model"]["arguments"]["pretrained"] is False
+    assert str(trained.best) in (run.folder / "config.yaml").read_text()
+
+
+def test_last_does_not_take_an_older_run_for_one_that_died_in_its_first_epoch(last, fgdg_run, on_moths):
+    root = last.parent.parent
+    (root / "version_1").mkdir()
+    shutil.copy(last.with_name("split.json"), root / "version_1")
+    assert fgdg_run("fit", *on_moths, "--ckpt_path", "last", root=root).folder.name == "version_2"
+
+
+def test_fewer_epochs_than_are_done_are_refused(last, refused):
+    assert "2 epochs behind it" in refused("fit", "--ckpt_path", last, "--trainer.max_epochs", 1)
+
+
+def test_a_run_that_stops_early_goes_on_from_its_last_whole_epoch(fgdg_run, on_moths, monkeypatch):
+    command = "fit", *on_moths, "--model.backbone", "convnet", "--trainer.max_epochs", 3
+    unbroken = fgdg_run(*command)
+    with monkeypatch.context() as patch:  # As `max_time` does.
+        patch.setattr(Method, "after_step", lambda self, done: setattr(self.trainer, "should_stop", done == 3))
+        stopped = fgdg_run(*command)
+    assert torch.load(stopped.folder / "last.ckpt", weights_only=True)["global_step"] == 2
+    resumed = fgdg_run(*command, "--ckpt_path", "last", root=stopped.folder.parent)
+    torch.testing.assert_close(state(resumed.folder), state(unbroken.folder), rtol=0, atol=0)
+
+
+def test_a_run_goes_on_from_its_best_checkpoint(trained, fgdg_run, quick):
+    run = fgdg_run("fit", "--ckpt_path", trained.best, *quick, "--trainer.max_epochs", 3)
+    assert torch.load(run.folder / "last.ckpt", weights_only=True)["global_step"] == 6
+
+
+def test_the_last_step_in_mid_epoch_is_validated_and_cannot_be_extended(fgdg_run, on_moths, refused):
+    command = "fit", *on_moths, "--trainer.max_epochs", -1, "--trainer.max_steps", 3
+    run = fgdg_run(*command)
+    checkpoint = torch.load(run.folder / "last.ckpt", weights_only=True)
+    assert (checkpoint["global_step"], checkpoint["fgdg"]["val"]["n"]) == (3, 9)
+    assert fgdg_run(*command, "--ckpt_path", "last", root=run.folder.parent).results == run.results
+    assert "mid-epoch" in refused("fit", "--ckpt_path", run.folder / "last.ckpt", "--trainer.max_steps", 8)
+
+
+def test_sigterm_is_a_failure(refused, on_moths, monkeypatch):
+    def terminated(self, done):
+        raise SIGTERMException
+
+    monkeypatch.setattr(Method, "after_step", terminated)
+    assert "--ckpt_path last" in refused("fit", *on_moths)
+
+
+def test_a_new_slurm_job_does_not_load_a_requeued_one(trained, fgdg_run, on_moths, monkeypatch, tmp_path):
+    shutil.copy(trained.folder / "last.ckpt", tmp_path / "hpc_ckpt_1.ckpt")
+    monkeypatch.setattr(
+        "lightning.pytorch.trainer.connectors.checkpoint_connector.SLURMEnvironment.detect", lambda: True
+    )
+    monkeypatch.setattr("lightning.pytorch.trainer.connectors.accelerator_connector.SLURMEnvironment", Undetected)
+    assert fgdg_run("fit", *on_moths, "--model.backbone", "convnet", root=tmp_path).results["epoch"] == 1
+
+
+class Undetected:
+    @staticmethod
+    def detect():
+        return False
+
+
+def test_a_saved_config_leaves_the_checkpoint_flag_alone(trained, fgdg_run):
+    run = fgdg_run("test", "--ckpt_path", trained.best, "--config", trained.folder / "config.yaml")
+    assert run.results["targets"] == trained.results["targets"]

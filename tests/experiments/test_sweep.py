@@ -194,9 +194,14 @@ def test_a_dry_run_counts_and_writes_nothing(written, stand_in, capsys, refused)
 def test_flags_on_the_command_line_stay_as_typed(written, monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(preflight, "check_jobs", lambda jobs, with_data: None)
     flags = {"--data.root": "007", "--data.targets": '["08", a]', "--model.x.y": "1e-4", "--data.manifest": "a b'$c: d"}
+    flags |= {"--model.lr_drops": "[0.5]", "--trainer.gradient_clip_val": "null"}
     typed = [word for pair in flags.items() for word in pair]
     main(["sweep", written("methods: [A]"), "--output", str(tmp_path), "--print_commands", "true", *typed])
     assert {f"{flag}={value}" for flag, value in flags.items()} <= set(shlex.split(capsys.readouterr().out))
+
+
+def test_a_task_s_own_flag_cannot_be_overruled(written, refused):
+    assert "--only" in refused("sweep", written("methods: [A]\ntasks: [x, y]"), "--data.targets", "z")
 
 
 def test_a_failure_does_not_stop_the_rest(written, stand_in, capsys):

@@ -64,10 +64,26 @@ def test_the_average_is_scored_and_saved_and_never_trained_on(fit, tmp_path):
     torch.testing.assert_close(resumed.state_dict(), model.state_dict(), rtol=0, atol=0)
 
 
-def test_the_head_learns_first(fit):
-    states = fit(head_first=0.5)[1].states
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_the_head_learns_first(fit, optimizer):
+    states = fit(head_first=0.5, optimizer=optimizer)[1].states
     assert moved(states[0], states[3], "head.") and not moved(states[0], states[3], "backbone.")
     assert moved(states[3], states[4], "conv1.0.weight") and moved(states[3], states[4], "running_mean")
+
+
+def test_miro_s_variances_wait_for_the_backbone(fit, monkeypatch):
+    monkeypatch.setattr(MIRO, "check_needs", lambda self: None)
+    states = fit(MIRO, head_first=0.5)[1].states
+    assert not moved(states[0], states[3], "variances.") and moved(states[3], states[4], "variances.")
+
+
+@pytest.mark.parametrize(("algorithm", "order"), [("norm", 2), ("value", torch.inf)])
+def test_gradients_are_clipped_under_mixed_precision(fgdg_run, on_moths, algorithm, order):
+    flags = f"--trainer.precision bf16-mixed --trainer.gradient_clip_algorithm {algorithm} --model.optimizer sgd"
+    run = fgdg_run("fit", *on_moths, *flags.split(), "--trainer.gradient_clip_val", 0.01, "--model.momentum", 1e-6)
+    (optimizer,) = torch.load(run.best, weights_only=True)["optimizer_states"]
+    gradient = torch.cat([state["momentum_buffer"].flatten() for state in optimizer["state"].values()])
+    assert gradient.norm(order).item() == pytest.approx(0.01, rel=1e-2)
 
 
 def test_a_frozen_backbone_keeps_its_weights_and_statistics(fit):

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from scipy.stats import beta, kstest
 from torch.nn.functional import cosine_similarity, cross_entropy, softplus
 
 from fgdg.data import Batch, Task
+from fgdg.inference.checkpoints import start_from
 from fgdg.losses.structure import structure_terms
 from fgdg.methods import CORAL, DANN, ERM, FSDG, MIRO, RSC, SAGM, GroupDRO, Method, MixStyle, Mixup
 from fgdg.ops.draws import symmetric_beta
@@ -146,6 +148,15 @@ def test_sagm_gives_the_mean_of_two_gradients_and_leaves_the_weights(recompute):
     torch.testing.assert_close(state, {key: after_one_pass[key] for key in state}, rtol=0, atol=0)
 
 
+def test_sagm_makes_the_scaler_skip_a_step_whose_first_pass_overflows():
+    model = SAGM(task=TASK, backbone="convnet")
+    model._trainer = SimpleNamespace(precision_plugin=SimpleNamespace(scaler=SimpleNamespace(get_scale=lambda: 1e39)))
+    sum(model.step(batch_of()).terms.values()).backward()
+    model.on_after_backward()
+    assert model.head.bias.grad.isinf().all()
+    assert all(weight.isfinite().all() for weight in model.parameters())
+
+
 def test_miro_compares_five_maps_with_those_of_the_first_weights():
     model, batch = MIRO(task=TASK, backbone="test_resnet", pretrained=False, miro_weight=0.3).train(), batch_of()
     assert model.step(batch).terms["miro"].item() == pytest.approx(0.3 * 5 * math.log(0.1) / 2)
@@ -188,6 +199,14 @@ def test_fsdg_s_structure(fine):
     }
     found = {name: term.item() for name, term in structure_terms(list(maps), labels).items()}
     assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_fsdg_s_head_is_taken_over_only_with_its_neck():
+    old, new = (FSDG(task=TASK, backbone="convnet").eval() for _ in range(2))
+    checkpoint = {"fgdg": {"method": old.description(), "task": vars(TASK)}, "state_dict": old.state_dict()}
+    assert [start_from(model, checkpoint) for model in (new, ERM(task=TASK, backbone="convnet"))] == [5, 0]
+    images = batch_of().images
+    torch.testing.assert_close(new(images), old(images))
 
 
 def test_fsdg_gives_each_fine_class_its_ancestor_s_logit():

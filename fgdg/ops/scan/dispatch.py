@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 
@@ -19,7 +18,8 @@ __all__ = ["check_backend", "selective_scan", "use_backend"]
 
 log = logging.getLogger(__name__)
 
-_forced: ContextVar[str | None] = ContextVar("scan_backend", default=None)
+# For all threads, because on a GPU a checkpointed stage runs again in autograd's own.
+_forced: list[str] = []
 _said: set[tuple[str, ...]] = set()
 
 
@@ -55,15 +55,15 @@ def check_backend(device: torch.device | str) -> str:
 @contextmanager
 def use_backend(name: str) -> Iterator[None]:
     """Force a back end inside a `with` block, whatever the environment variable FGDG_SCAN says."""
-    token = _forced.set(name)
+    _forced.append(name)
     try:
         yield
     finally:
-        _forced.reset(token)
+        _forced.pop()
 
 
 def _requested() -> str | None:
-    return _forced.get() or os.environ.get("FGDG_SCAN") or None
+    return _forced[-1] if _forced else os.environ.get("FGDG_SCAN") or None
 
 
 def _full_precision(device_type: str) -> AbstractContextManager[object]:
