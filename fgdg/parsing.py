@@ -112,9 +112,8 @@ def call(function: Callable[..., Any], prog: str, args: Sequence[str], **fixed: 
     if rest:
         helps = {entry.arg_name.lstrip("*"): entry.description for entry in docstring.params}
         parser.add_argument(rest, nargs="+", help=helps.get(rest))
-    parser.add_function_arguments(
-        function, as_group=False, skip={p.name for p in parameters if p.name not in flags} | {*fixed}
-    )
+    others: set[str | int] = {p.name for p in parameters if p.name not in flags or p.name in fixed}
+    parser.add_function_arguments(function, as_group=False, skip=others)
     values = parser.instantiate(parser.parse_args(list(args))).as_dict()
     leading = [values.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     function(*leading, *values.pop(rest, ()), **values, **fixed)

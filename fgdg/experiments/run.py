@@ -45,7 +45,7 @@ class Run:
             write_text(self.folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         self.checkpoints.folder = self.folder
         # Under SLURM, Lightning saves here when a job is requeued, and any run would load what it finds.
-        self.trainer._default_root_dir = str(self.folder)
+        self.trainer._default_root_dir = str(self.folder)  # type: ignore[attr-defined]
         if tensorboard:
             self.trainer.logger = TensorBoardLogger(self.folder, name="", version="", default_hp_metric=False)
 
