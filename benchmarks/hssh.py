@@ -12,16 +12,17 @@ from fgdg.methods import ERM, HSSH, Method
 _TASK = Task([str(label) for label in range(200)], {"family": [str(label // 5) for label in range(200)]}, "family")
 
 
-def _step(method: type[Method], backbone: str, size: int, **arguments: Any) -> Callable[[], None]:
+def _step(method: type[Method], backbone: str, size: int, steps: int = 1, **arguments: Any) -> Callable[[], None]:
     """Forward, backward and Adam. The gradients stay allocated, so that the peak memory is the activations'."""
     model, rows = method(task=_TASK, backbone=backbone, pretrained=False, **arguments), torch.arange(size)
     batch = Batch(torch.rand(size, 3, 224, 224), rows, _TASK.ancestors()[rows], rows * 0, rows)
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
 
     def job() -> None:
-        optimizer.zero_grad(set_to_none=False)
-        sum(model.whole_step(batch).terms.values()).backward()
-        optimizer.step()
+        for _ in range(steps):
+            optimizer.zero_grad(set_to_none=False)
+            sum(model.whole_step(batch).terms.values()).backward()
+            optimizer.step()
 
     return job
 
@@ -31,11 +32,12 @@ def main() -> None:
     torch.manual_seed(0)
     ratios = []
     for backbone, size in (("vmamba_tiny_s2l5", 4), ("resnet18", 16)):
-        jobs = {"ERM": _step(ERM, backbone, size), "HSSH": _step(HSSH, backbone, size)}
+        # Two steps of ERM, so that the jobs last alike: on a shared machine, a short one is likelier to be undisturbed.
+        jobs = {"ERM": _step(ERM, backbone, size, steps=2), "HSSH": _step(HSSH, backbone, size)}
         if backbone.startswith("vmamba"):
             jobs["checkpointed"] = _step(HSSH, backbone, size, activation_checkpointing=True)
-        times, name = best_times(jobs, rounds=4), f"`{backbone}`, batch {size}"
-        ratios.append(Ratio(f"{name}: HSSH step / ERM step", times["HSSH"], times["ERM"], at_most=2))
+        times, name = best_times(jobs, rounds=5), f"`{backbone}`, batch {size}"
+        ratios.append(Ratio(f"{name}: HSSH step / ERM step", times["HSSH"], times["ERM"] / 2, at_most=2))
         if "checkpointed" in jobs:
             memory = [peak_bytes(jobs[job]) / 2**20 for job in ("checkpointed", "HSSH")]
             ratios.append(Ratio(f"{name}: HSSH's activations, checkpointed / not", *memory, "MiB", at_most=0.5))

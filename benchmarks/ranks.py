@@ -2,10 +2,13 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -13,7 +16,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from benchmarks.measure import Ratio, table
 
 _FLAGS = "--config demo.yaml --data.num_workers 0 --figures.enabled false --trainer.accelerator cpu"
-_LENGTH = "--trainer.max_epochs 4 --trainer.limit_train_batches 20 --trainer.enable_progress_bar false"
+_LENGTH = "--trainer.max_epochs 6 --trainer.limit_train_batches 16 --trainer.enable_progress_bar false"
 
 
 class Stopwatch(Callback):
@@ -34,21 +37,27 @@ class Stopwatch(Callback):
                 print(images / (time.perf_counter() - self.start), file=stream)
 
 
-def _best_rate(devices: int, scratch: Path, flags: list[str]) -> float:
-    file = scratch / f"rates_{devices}.txt"
+def _rate(devices: int, scratch: Path, flags: list[str]) -> float:
+    """The median over the epochs after the first."""
+    file = Path(tempfile.mkdtemp(dir=scratch), "rates.txt")
     stopwatch = json.dumps({"class_path": "benchmarks.ranks.Stopwatch", "init_args": {"file": str(file)}})
     place = f"--data.root={scratch}", f"--trainer.default_root_dir={scratch}"
     words = [*_FLAGS.split(), *_LENGTH.split(), *place, *flags, f"--trainer.devices={devices}"]
     command = [sys.executable, "-m", "fgdg", "fit", *words, f"--trainer.callbacks={stopwatch}"]
     subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | {"OMP_NUM_THREADS": "1"})
-    return max(map(float, file.read_text().split()))
+    return statistics.median(map(float, file.read_text().split()[1:]))
 
 
 def main() -> None:
-    """Print the table."""
-    with tempfile.TemporaryDirectory() as scratch:
-        one, two = (_best_rate(devices, Path(scratch), sys.argv[1:]) for devices in (1, 2))
-    print(table([Ratio("two ranks / one, with one thread each", two, one, "images/s", at_least=1.7)]))
+    """Print the table. Two unconnected runs at once show what the machine's cores allow."""
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
+        rate = partial(_rate, scratch=Path(scratch), flags=sys.argv[1:])
+        one, two, unconnected = rate(1), rate(2), sum(pool.map(rate, [1, 1]))
+    ratios = [
+        Ratio("two ranks / one, with one thread each", two, one, "images/s", at_least=1.7),
+        Ratio("two unconnected runs / one", unconnected, one, "images/s"),
+    ]
+    print(table(ratios))
 
 
 if __name__ == "__main__":

@@ -30,9 +30,7 @@ def fourier_mixes(*studies: Study) -> Plate:
         tiles = [Tile(mix_amplitudes(image, partner, share)[0]) for share in _SHARES]
         rows.append((wrapped(domains[0], 20), [*tiles, Tile(partner[0], wrapped(domains[1]))]))
         pairs.append(pair["file"].tolist())
-    title = (
-        "Fourier mixes: each keeps the phase of the first image, and takes the share λ of its amplitude from the last"
-    )
+    title = "Fourier mixes: the phase of the first image, with the share λ of the amplitude from its partner"
     figure = mosaic(title, rows, [*(f"λ = {share:g}" for share in _SHARES), "partner"])
     return Plate("fourier_mixes", figure, {"shares": list(_SHARES), "pairs": pairs})
 

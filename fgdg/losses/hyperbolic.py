@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fgdg.ops.poincare import ball_distance, pairwise_tangent_distance, tangent_distance
-from fgdg.ops.ranks import gather
+from fgdg.ops.ranks import gather, gather_all
 
 __all__ = ["HyperbolicConsistency"]
 
@@ -29,10 +29,8 @@ class HyperbolicConsistency:
         """The loss for each stage's maps (B, C, H, W) in both streams, and the coarse labels `groups` (B)."""
         groups = gather(groups)
         pairs = (groups[:, None] == groups).triu(1)
-        losses = []
-        for clean_maps, restyled_maps in zip(clean, restyled, strict=True):
-            u, v = self.embed(clean_maps), self.embed(restyled_maps)
-            everyone = gather(u)
+        own_vectors, losses = list(map(self.embed, clean)), []
+        for u, v, everyone in zip(own_vectors, map(self.embed, restyled), gather_all(*own_vectors), strict=True):
             if self.literal:
                 own = ball_distance(u, v, self.curvature)
                 between = ball_distance(everyone[:, None], everyone, self.curvature)

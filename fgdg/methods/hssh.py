@@ -14,7 +14,7 @@ from fgdg.losses.hyperbolic import HyperbolicConsistency
 from fgdg.methods.base import Method, Step
 from fgdg.ops import style
 from fgdg.ops.poincare import edge_share
-from fgdg.ops.ranks import gather
+from fgdg.ops.ranks import gather_all
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class HSSH(Method):
     def hallucinate(self, maps: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Eq. 1-3: give maps (B, C, H, W) styles of a slope drawn from the batch's widened range."""
         own = style.style_of(maps)
-        everyone = style.Style(*map(gather, own))
+        everyone = style.Style(*gather_all(*own))
         pooled_slope = style.slope(everyone, pooled=True)
         seen = style.slope(everyone) if self.slopes == "image" else pooled_slope
         low, high = style.widen(seen)

@@ -10,7 +10,7 @@ from fgdg.data import Batch
 from fgdg.errors import require
 from fgdg.methods.base import Method, Step
 from fgdg.ops.draws import symmetric_beta
-from fgdg.ops.ranks import gather, own_rows
+from fgdg.ops.ranks import gather_all, own_rows
 from fgdg.ops.style import Style, restyle, style_of
 
 
@@ -49,7 +49,7 @@ class MixStyle(Method):
     def mix(self, maps: Tensor) -> Tensor:
         """Restyle maps (B, C, H, W), with partners from the global batch."""
         own = style_of(maps)
-        mu, sigma = map(gather, own)
+        mu, sigma = gather_all(*own)
         partner = own_rows(torch.randperm(len(mu), generator=self.generator))
         share = symmetric_beta(self.uniform(len(maps), 1), self.alpha)
         return restyle(maps, own, Style(mu[partner].lerp(own.mu, share), sigma[partner].lerp(own.sigma, share)))

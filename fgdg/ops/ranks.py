@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-__all__ = ["gather", "mean_over_ranks", "own_rows", "rank", "world_size"]
+__all__ = ["gather", "gather_all", "mean_over_ranks", "own_rows", "rank", "world_size"]
 
 
 def world_size() -> int:
@@ -22,6 +22,11 @@ def rank() -> int:
 def gather(rows: Tensor) -> Tensor:
     """Join every rank's equally shaped rows (B, ...) into (ranks·B, ...), with gradients flowing back."""
     return _Gather.apply(rows) if world_size() > 1 else rows
+
+
+def gather_all(*tables: Tensor) -> tuple[Tensor, ...]:
+    """`gather` for several tables (B, any) of one dtype, in one exchange: each makes the ranks wait for the slowest."""
+    return gather(torch.cat(tables, 1)).split([table.shape[1] for table in tables], 1) if world_size() > 1 else tables
 
 
 def own_rows(rows: Tensor) -> Tensor:
