@@ -7,6 +7,7 @@ import torch
 
 from benchmarks.measure import Ratio, best_times, peak_bytes, table
 from fgdg.data import Batch, Task
+from fgdg.memory import keep_freed_memory
 from fgdg.methods import ERM, HSSH, Method
 
 _TASK = Task([str(label) for label in range(200)], {"family": [str(label // 5) for label in range(200)]}, "family")
@@ -30,6 +31,7 @@ def _step(method: type[Method], backbone: str, size: int, steps: int = 1, **argu
 def main() -> None:
     """Print the table."""
     torch.manual_seed(0)
+    keep_freed_memory()  # As `fgdg fit` does.
     ratios = []
     for backbone, size in (("vmamba_tiny_s2l5", 4), ("resnet18", 16)):
         # Two steps of ERM, so that the jobs last alike: on a shared machine, a short one is likelier to be undisturbed.

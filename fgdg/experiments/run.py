@@ -16,6 +16,7 @@ from fgdg.errors import FgdgError, listing
 from fgdg.experiments import results
 from fgdg.experiments.folders import new_folder
 from fgdg.inference.checkpoints import read_checkpoint
+from fgdg.memory import keep_freed_memory
 from fgdg.methods import Method
 from fgdg.ops.scan import check_backend
 from fgdg.storage import replacing, write_json, write_text
@@ -58,6 +59,8 @@ class Run:
             if resumed and not (self.folder / "best.ckpt").exists():
                 self._carry_over_best(resumed)
         self._describe(resumed)
+        if trainer.strategy.root_device.type == "cpu":
+            keep_freed_memory()
         trainer.fit(self.model, datamodule=self.data, ckpt_path=resumed, weights_only=True)
         if first and not (self.folder / "best.ckpt").exists():
             raise FgdgError("no training step was taken", "raise --trainer.max_epochs or --trainer.limit_train_batches")
