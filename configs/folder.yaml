@@ -1,12 +1,15 @@
 # Your own images in ROOT/<domain>/<class>/: fgdg fit --config folder.yaml --data.root ROOT --data.targets '[DOMAIN]'
+# docs/results.md says how this recipe was chosen. On a CPU, add --config resnet18.yaml for a quicker one.
 model:
   class_path: HSSH
   init_args:
-    backbone: resnet18.a1_in1k
+    backbone: facebook/dinov2-small
     optimizer: adam
-    lr: 7.0e-4
-    head_lr_scale: 10
+    lr: 3.0e-5
+    head_lr_scale: 30
     schedule: cosine
+    head_first: 0.25
+    average_from: 0.5
 data:
   class_path: Folder
   init_args:
@@ -14,5 +17,5 @@ data:
     batch_size: 32
     crop_area: 0.6
 trainer:
-  max_epochs: 20
+  max_epochs: 10
   default_root_dir: runs/folder

@@ -54,7 +54,8 @@ def quick():
 @pytest.fixture(scope="session")
 def on_moths(moths, quick):
     """The flags of a quick `fit` on the moths, with woodcuts as the target."""
-    return ["--config", "folder.yaml", "--data.root", str(moths), "--data.targets", "[woodcut]", *quick]
+    recipe = "--config", "folder.yaml", "--config", "resnet18.yaml"
+    return [*recipe, "--data.root", str(moths), "--data.targets", "[woodcut]", *quick]
 
 
 @pytest.fixture(scope="session")

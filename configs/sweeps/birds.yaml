@@ -2,9 +2,7 @@
 # docs/results.md describes the images and gives the figures.
 format: 1
 flags:
-  config: manifest.yaml
-  model.backbone: resnet18.a1_in1k
-  model.lr: 7.0e-4
+  config: [manifest.yaml, resnet18.yaml]
   data.image_size: 128
   trainer.max_epochs: 8
   trainer.precision: bf16-mixed
