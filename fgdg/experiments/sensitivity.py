@@ -44,6 +44,8 @@ def draw(table: Table, flag: str, measure: str, with_validation: bool) -> Figure
                 if with_validation and any(row.validation for row in points):
                     dashed = [row.validation.get(column, {}) for row in points]
                     handles[f"{name} (source validation)"] = _line(axes, dashed, style | _DASHED)
+            if not any(row.cells.get(column) for row in rows):
+                axes.set(yticks=[], title=f"{column}: no finished run")
             axes.set_xticks(range(len(values)), values, rotation=30 * (sum(map(len, values)) > 36))
             axes.set_ylabel("accuracy (%)")
             axes.grid(axis="y", alpha=0.3)

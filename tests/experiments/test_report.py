@@ -179,6 +179,15 @@ def test_the_plot_shows_every_value_in_order(grid, report, tmp_path):
     assert (tmp_path / "model.w.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_a_panel_without_runs_says_so(planned, tmp_path):
+    for run in planned(methods=["ERM"], tasks=["done", "due"], grid={"model.w": [1, 2]}):
+        if run["task"] == "done":
+            put(run["folder"])
+    table = tabulate(find_runs(tmp_path)[0], "top1", True, None, "ERM", apart="model.w")
+    panels = sensitivity.draw(table, "model.w", "top-1", with_validation=True).axes
+    assert [panel.get_title() for panel in panels] == ["done", "due: no finished run"]
+
+
 @pytest.fixture
 def awkward(planned):
     published = {NAMES[0]: {NAMES[1]: ["1.50", None, "3"]}}
