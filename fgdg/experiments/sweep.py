@@ -3,6 +3,7 @@
 import logging
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -106,8 +107,8 @@ def _plan(asked: Sweep, output: Path) -> dict[str, Any]:
         layers = [*(configs[path] for path in job.configs), job.flags]
         flags = {flag: value for layer in layers for flag, value in layer.items() if decides_result(flag)}
         now[job.folder], old = flags, before.get(job.folder, flags)
-        if old != flags and (newest(output / job.folder, "last.ckpt") or fit_results(output / job.folder)):
-            changed = [flag for flag in old | flags if old.get(flag) != flags.get(flag)]
+        changed = [flag for flag in old | flags if _spelling(flag, old.get(flag)) != _spelling(flag, flags.get(flag))]
+        if changed and (newest(output / job.folder, "last.ckpt") or fit_results(output / job.folder)):
             raise FgdgError(
                 f"{output / job.folder} was trained with other settings:",
                 *(
@@ -123,6 +124,14 @@ def _plan(asked: Sweep, output: Path) -> dict[str, Any]:
     ]
     # Runs that have left the file keep their settings here, in case they come back.
     return {"format": FORMATS["plan"], "runs": runs, "published": asked.published, "settings": before | now}
+
+
+def _spelling(flag: str, value: str | None) -> str | None:
+    """One text for 7e-4 and 0.0007. Outside the model the spelling counts: a limit of 1 is a batch, and 1.0 is all."""
+    with suppress(ValueError):
+        if value and flag.startswith("model."):
+            return str(float(value))
+    return value
 
 
 def _config_flags(path: Path) -> dict[str, str]:

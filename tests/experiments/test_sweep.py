@@ -240,6 +240,15 @@ def test_a_run_with_other_settings_is_not_taken_as_finished(written, stand_in, r
     assert stand_in().items() > done.items()
 
 
+def test_a_rate_in_another_spelling_is_the_same_setting(written, stand_in, refused):
+    file = written("methods: [A]\nflags: {model.lr: 7.0e-4, trainer.limit_train_batches: 1}")
+    main(["sweep", file])
+    done = stand_in()
+    main(["sweep", file, "--model.lr", "0.0007"])
+    assert stand_in() == done
+    assert "is 1.0, and was 1" in refused("sweep", file, "--trainer.limit_train_batches", "1.0")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no locks")
 def test_a_run_that_outlived_its_sweep_is_not_started_twice(written, stand_in, capsys):
     file = written("methods: [A]")
