@@ -1,6 +1,7 @@
-"""Every packaged sweep is accepted, and every recipe for a rival trains."""
+"""Every packaged sweep is accepted, and the recommended recipe and every recipe for a rival train."""
 
 import pytest
+import yaml
 
 from fgdg.cli import main
 from fgdg.experiments.sweep_file import read_sweep
@@ -20,3 +21,16 @@ def test_a_recipe_that_counts_steps_trains(fgdg_run, on_moths, name, method):
     flags = "--model", method, "--config", f"methods/{name}.yaml", "--trainer.max_steps", 3
     results = fgdg_run("fit", *on_moths, *flags).results
     assert (results["method"], results["targets"]["woodcut"]["n"]) == (method, 24)
+
+
+def test_the_recommended_recipe_trains(fgdg_run, moths, quick):
+    data = "--data.root", moths, "--data.targets", "[woodcut]"
+    flags = "--model.backbone", "facebook/dinov2-small", "--trainer.limit_train_batches", 4
+    results = fgdg_run("fit", "--config", "folder.yaml", *data, *quick, *flags).results
+    assert (results["method"], results["targets"]["woodcut"]["n"]) == ("HSSH", 24)
+
+
+def test_folders_and_manifests_get_the_same_recipe():
+    folder, manifest = (yaml.safe_load((CONFIGS / f"{name}.yaml").read_bytes()) for name in ("folder", "manifest"))
+    assert folder["model"] == manifest["model"]
+    assert folder["data"]["init_args"] == manifest["data"]["init_args"]

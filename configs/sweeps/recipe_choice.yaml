@@ -16,6 +16,7 @@ methods:
   ERM: {model: ERM}
   ERM + add-ons: {model: ERM, model.head_first: 0.25, model.average_from: 0.5}
   HSSH + add-ons: {model: HSSH, model.head_first: 0.25, model.average_from: 0.5}
+  HSSH + add-ons + warm-up: {model: HSSH, model.head_first: 0.25, model.average_from: 0.5, model.warmup: 0.25}
   gentle ERM: {model: ERM, model.lr: 6.0e-6, model.head_lr_scale: 100, model.warmup: 0.1}
   gentle HSSH: {model: HSSH, model.lr: 6.0e-6, model.head_lr_scale: 100, model.warmup: 0.1}
 tasks:

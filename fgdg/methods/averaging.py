@@ -24,9 +24,11 @@ class WeightAverage(Callback):
         """The mean, or the trained weights while the model holds the mean."""
         self.swapped = False
 
-    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        """Give the model its own weights."""
+    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+        """Give the model its own weights. A run that was made longer drops a mean that now lies before `start`."""
         self._hold_mean(pl_module, False)
+        if pl_module.progress <= self.start:
+            self.count, self.other = 0, []
 
     @torch.no_grad()
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:

@@ -16,7 +16,7 @@ from fgdg.data import Batch, DomainData, Needs, Task
 from fgdg.errors import FgdgError, listing, require
 from fgdg.losses.metric import MetricLoss, MetricSettings
 from fgdg.methods.addons import WithAddOns
-from fgdg.methods.optimisers import Schedule, build_optimizer, rate_factor
+from fgdg.methods.optimisers import Schedule, build_optimizer, build_scheduler
 from fgdg.ops import ranks
 from fgdg.seeds import derive, run_seed
 from fgdg.storage import FORMATS, plain
@@ -54,7 +54,7 @@ class Method(WithAddOns):
         momentum: SGD's.
         schedule: `cosine` falls to 0 over the run, and `step` falls tenfold at each of `lr_drops`.
         lr_drops: Shares of the run.
-        warmup: Share of the run over which the rate rises from 0.
+        warmup: Share of the run over which the rate rises from 0. With `head_first`, only the backbone's, after that.
         activation_checkpointing: Save memory by running each stage again in the backward pass.
         plugin: Add FACT-DML's metric loss, with these settings, to the features that the method trains on.
         average_from: Score and save the mean of the weights of every step after this share of the run.
@@ -184,7 +184,7 @@ class Method(WithAddOns):
         self.check_needs()
         if self.needs.erm_on_one_domain and len(self.task.sources) == 1:
             log.warning("%s compares source domains, so on one source it is the same as ERM", type(self).__name__)
-        if self.hparams["freeze_backbone"] and not self.pretrained:
+        if (self.hparams["freeze_backbone"] or self.hparams["head_first"]) and not self.pretrained:
             log.warning("the frozen backbone has random weights")
 
     def whole_step(self, batch: Batch) -> Step:
@@ -250,10 +250,7 @@ class Method(WithAddOns):
         if self.trainer.estimated_stepping_batches in (-1, float("inf")):
             raise FgdgError("schedules and ramps need to know when the run ends", "set --trainer.max_epochs")
         self.total_steps = max(1, int(self.trainer.estimated_stepping_batches))
-        shape = settings["schedule"], settings["lr_drops"], settings["warmup"]
-        scheduler = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda done: rate_factor(shape[0], min(1, done / self.total_steps), *shape[1:])
-        )
+        scheduler = build_scheduler(optimizer, settings, self.total_steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def description(self) -> dict[str, Any]:

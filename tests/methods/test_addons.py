@@ -16,30 +16,34 @@ class Record(Callback):
     """The state before the run and after each optimiser step."""
 
     def __init__(self):
-        self.states = {}
+        self.states, self.rates, self.validations = {}, {}, {}
 
     def on_train_start(self, trainer, pl_module):
         self.on_train_batch_end(trainer, pl_module)
+
+    def on_before_optimizer_step(self, trainer, pl_module, optimizer):
+        for group in optimizer.param_groups:
+            self.rates.setdefault(group["name"], []).append(group["lr"])
 
     def on_train_batch_end(self, trainer, pl_module, *_):
         self.states.setdefault(trainer.global_step, copy.deepcopy(pl_module.state_dict()))
 
     def on_validation_end(self, trainer, pl_module):
-        self.validated = copy.deepcopy(pl_module.state_dict())
+        self.validations[trainer.global_step] = copy.deepcopy(pl_module.state_dict())
 
 
 @pytest.fixture
 def fit(moths, tmp_path):
     """Three epochs of two steps on a small ResNet."""
 
-    def run(method=ERM, ckpt_path=None, **arguments):
+    def run(method=ERM, ckpt_path=None, epochs=3, **arguments):
         torch.manual_seed(0)
         data, record = Folder(root=moths, image_size=32, batch_size=6, num_workers=0, verify=False), Record()
         model = method(task=data.task, backbone="test_resnet", pretrained=False, lr=1e-2, **arguments)
         last = Checkpoints(tmp_path)
         last.on_train_epoch_end = lambda trainer, _: trainer.save_checkpoint(tmp_path / f"{trainer.current_epoch}.ckpt")
         off = dict.fromkeys(["logger", "enable_progress_bar", "enable_model_summary", "num_sanity_val_steps"], False)
-        length = {"max_epochs": 3, "limit_train_batches": 4, "accumulate_grad_batches": 2}
+        length = {"max_epochs": epochs, "limit_train_batches": 4, "accumulate_grad_batches": 2}
         Trainer(accelerator="cpu", callbacks=[record, last], **length, **off).fit(model, data, ckpt_path=ckpt_path)
         return model, record
 
@@ -58,10 +62,35 @@ def test_the_average_is_scored_and_saved_and_never_trained_on(fit, tmp_path):
     for key, value in expected.items():
         if value.is_floating_point() and not key.startswith("teacher."):
             expected[key] = torch.stack([plain.states[step][key] for step in (3, 4, 5, 6)]).mean(0)
-    for state in (model.state_dict(), record.validated, fgdg.load_model(tmp_path / "2.ckpt").state_dict()):
+    for state in (model.state_dict(), record.validations[6], fgdg.load_model(tmp_path / "2.ckpt").state_dict()):
         torch.testing.assert_close(state, expected)
     resumed, _ = fit(FACT, tmp_path / "1.ckpt", average_from=0.4)
     torch.testing.assert_close(resumed.state_dict(), model.state_dict(), rtol=0, atol=0)
+
+
+def test_a_run_that_is_made_longer_drops_the_old_average(fit, tmp_path):
+    fit(epochs=1, average_from=0.5)
+    resumed, record = fit(ckpt_path=tmp_path / "0.ckpt", epochs=4, average_from=0.5)
+    torch.testing.assert_close(record.validations[4], record.states[4], rtol=0, atol=0)
+    torch.testing.assert_close(resumed.state_dict(), fit(epochs=4, average_from=0.5)[0].state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("head_first", "backbone", "head"),
+    [(0, [0, 0.5, 1, 1, 1, 1], [0, 0.5, 1, 1, 1, 1]), (0.5, [0, 0, 0, 0, 0.5, 1], [1, 1, 1, 1, 1, 1])],
+)
+def test_the_warm_up_begins_when_the_backbone_starts_to_learn(fit, head_first, backbone, head):
+    rates = fit(head_first=head_first, warmup=1 / 3, head_lr_scale=10)[1].rates
+    assert rates["backbone"] == pytest.approx([0.01 * factor for factor in backbone])
+    assert rates["head"] == pytest.approx([0.1 * factor for factor in head])
+
+
+@pytest.mark.parametrize("arguments", [{"head_first": 0.5}, {"freeze_backbone": True}])
+def test_freezing_random_weights_is_warned_of(fit, monkeypatch, arguments):
+    warnings = []
+    monkeypatch.setattr("fgdg.methods.base.log.warning", warnings.append)
+    fit(epochs=1, **arguments)
+    assert warnings == ["the frozen backbone has random weights"]
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
