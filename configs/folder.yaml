@@ -9,6 +9,7 @@ model:
     head_lr_scale: 30
     schedule: cosine
     head_first: 0.25
+    warmup: 0.25
     average_from: 0.5
 data:
   class_path: Folder

@@ -5,4 +5,5 @@ model:
     lr: 7.0e-4
     head_lr_scale: 10
     head_first: 0.0
+    warmup: 0.0
     average_from: null
