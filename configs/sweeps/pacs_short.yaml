@@ -7,7 +7,7 @@ flags:
   model.weight_decay: 0
   model.schedule: cosine
   data.image_size: 64
-  trainer.max_epochs: 1
+  trainer.max_epochs: 3
   trainer.precision: bf16-mixed
   figures.enabled: false
 methods:
