@@ -6,8 +6,9 @@ model:
     backbone: facebook/dinov2-small
     optimizer: adam
     lr: 3.0e-5
-    head_lr_scale: 30
     schedule: cosine
+    # These four are for DINOv2. With any other --model.backbone, they are those of resnet18.yaml.
+    head_lr_scale: 30
     head_first: 0.25
     warmup: 0.25
     average_from: 0.5

@@ -30,6 +30,38 @@ def test_the_recommended_recipe_trains(fgdg_run, moths, quick):
     assert (results["method"], results["targets"]["woodcut"]["n"]) == ("HSSH", 24)
 
 
+def printed_model(capsys, *flags):
+    with pytest.raises(SystemExit):
+        main(["fit", *flags, "--print_config"])
+    return yaml.safe_load(capsys.readouterr().out)["model"]["init_args"]
+
+
+@pytest.mark.parametrize("recipe", ["folder.yaml", "manifest"])
+def test_the_recipe_with_resnet_18_is_plain_fine_tuning(capsys, recipe):
+    flags = "--model", "ERM", "--model.backbone", "resnet18.a1_in1k", "--model.lr", "7e-4"
+    overlaid = printed_model(capsys, "--config", recipe, "--config", "resnet18.yaml", "--model", "ERM")
+    assert printed_model(capsys, f"--config={recipe}", *flags) == overlaid
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("", (30, 0.25, 0.25, 0.5)),
+        ("--model.backbone vit_base_patch14_dinov2", (30, 0.25, 0.25, 0.5)),
+        ("--model.head_first 0.25 --model.backbone convnet", (10, 0.25, 0, None)),
+        ("--config resnet50.yaml --model.head_lr_scale 30", (30, 0, 0, None)),
+    ],
+)
+def test_the_add_ons_follow_the_backbone_unless_they_are_given(capsys, flags, expected):
+    model = printed_model(capsys, "--config", "folder.yaml", *flags.split())
+    assert tuple(model[name] for name in ("head_lr_scale", "head_first", "warmup", "average_from")) == expected
+
+
+def test_a_copy_of_the_recipe_is_taken_as_written(capsys, tmp_path):
+    (copy := tmp_path / "folder.yaml").write_bytes((CONFIGS / "folder.yaml").read_bytes())
+    assert printed_model(capsys, "--config", str(copy), "--model.backbone", "convnet")["head_first"] == 0.25
+
+
 def test_folders_and_manifests_get_the_same_recipe():
     folder, manifest = (yaml.safe_load((CONFIGS / f"{name}.yaml").read_bytes()) for name in ("folder", "manifest"))
     assert folder["model"] == manifest["model"]

@@ -19,6 +19,7 @@ from fgdg.data import DomainData, Task
 from fgdg.errors import FgdgError, listing
 from fgdg.experiments import stored
 from fgdg.experiments.folders import newest, to_resume
+from fgdg.experiments.recipe import suited_to_backbone
 from fgdg.experiments.run import Run
 from fgdg.experiments.trainer_checks import check_seed, check_trainer, short_errors
 from fgdg.inference.checkpoints import read_checkpoint, restore_method, start_from
@@ -99,6 +100,10 @@ class TrainerCLI(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         """Parse once to find the checkpoint, and again on top of its settings."""
+        self.args = suited_to_backbone(
+            self.args,
+            lambda args: parser.parse_args([self.command, *args])[self.command].get("model.init_args.backbone", ""),
+        )
         self.config = parser.parse_args([self.command, *self.args])
         given = self.config[self.command]
         check_format("config", given.config_format, "the config")
