@@ -7,7 +7,7 @@ model:
     optimizer: adam
     lr: 3.0e-5
     schedule: cosine
-    # These four are for DINOv2. With any other --model.backbone, they are those of resnet18.yaml.
+    # These four are for DINOv2. With another backbone, plain.yaml replaces them, unless this file is a copy.
     head_lr_scale: 30
     head_first: 0.25
     warmup: 0.25

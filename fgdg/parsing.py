@@ -43,26 +43,27 @@ def find_config(name: str) -> Path:
 
 
 def with_config_paths(args: Sequence[str]) -> list[str]:
-    """`args`, with the value of each `--config` replaced by the file that it names."""
+    """`args`, with the value of each `--config` replaced by the file that it names, or by a pipe's text."""
     words = [part for word in args for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
     return [
-        str(_readable(find_config(word))) if before in ("-c", "--config") else word
+        _readable(find_config(word)) if before in ("-c", "--config") else word
         for before, word in zip(["", *words], words, strict=False)
     ]
 
 
-def _readable(config: Path) -> Path:
+def _readable(config: Path) -> str:
     """jsonargparse's messages about a broken file do not say which of several it is."""
-    if config.is_file():  # A pipe can be read only once.
-        try:
-            content = yaml.compose(config.read_text(encoding="utf-8"))
-        except (OSError, UnicodeError, yaml.YAMLError) as error:
-            mark = getattr(error, "problem_mark", None)
-            cause = f"line {mark.line + 1}: {error.problem}" if mark else str(error).splitlines()[0]  # type: ignore[union-attr]
-            raise FgdgError(f"cannot read the config {config}: {cause}", "it must be YAML, saved as UTF-8") from error
-        if not isinstance(content, yaml.MappingNode):
-            raise FgdgError(f"the config {config} holds no settings", "give it sections such as model: and trainer:")
-    return config
+    try:
+        text = config.read_text(encoding="utf-8")
+        content = yaml.compose(text)
+    except (OSError, UnicodeError, yaml.YAMLError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f"line {mark.line + 1}: {error.problem}" if mark else str(error).splitlines()[0]  # type: ignore[union-attr]
+        raise FgdgError(f"cannot read the config {config}: {cause}", "it must be YAML, saved as UTF-8") from error
+    if not isinstance(content, yaml.MappingNode):
+        raise FgdgError(f"the config {config} holds no settings", "give it sections such as model: and trainer:")
+    # A pipe can be read only once, so its text is handed on. The newline tells that from a path.
+    return str(config) if config.is_file() else f"{text}\n"
 
 
 class ShortErrors(jsonargparse.ArgumentParser):

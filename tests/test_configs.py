@@ -1,5 +1,8 @@
 """Every packaged sweep is accepted, and the recommended recipe and every recipe for a rival train."""
 
+import os
+import sys
+
 import pytest
 import yaml
 
@@ -60,6 +63,34 @@ def test_the_add_ons_follow_the_backbone_unless_they_are_given(capsys, flags, ex
 def test_a_copy_of_the_recipe_is_taken_as_written(capsys, tmp_path):
     (copy := tmp_path / "folder.yaml").write_bytes((CONFIGS / "folder.yaml").read_bytes())
     assert printed_model(capsys, "--config", str(copy), "--model.backbone", "convnet")["head_first"] == 0.25
+
+
+@pytest.fixture
+def piped():
+    """Turns text into the path of a pipe, as the shell's <(...) does."""
+    if sys.platform == "win32":
+        pytest.skip("it has no /dev/fd")
+    reader, writer = os.pipe()
+
+    def write(text):
+        os.write(writer, text.encode())
+        os.close(writer)
+        return f"/dev/fd/{reader}"
+
+    yield write
+    os.close(reader)
+
+
+def test_a_piped_config_can_follow_the_recipe(capsys, piped):
+    config = piped("model:\n  init_args: {backbone: convnet}\n" + "#" * 2000)
+    model = printed_model(capsys, "--config", "folder.yaml", "--config", config)
+    assert (model["backbone"], model["head_first"]) == ("convnet", 0)
+
+
+def test_check_reads_a_piped_config(capsys, piped, moths, tmp_path):
+    config = piped(yaml.safe_dump({"data": {"init_args": {"root": str(moths)}}}))
+    main(["check", "--config", "folder.yaml", "--config", config, "--output", str(tmp_path)])
+    assert "woodcut" in capsys.readouterr().out
 
 
 def test_folders_and_manifests_get_the_same_recipe():

@@ -66,7 +66,7 @@ def _about_data(args: list[str]) -> Iterator[str]:
     words = iter(args)
     for word in words:
         if word in ("-c", "--config") and (file := next(words, None)):
-            content = yaml.safe_load(Path(file).read_text(encoding="utf-8"))
+            content = yaml.safe_load(file if file.endswith("\n") else Path(file).read_text(encoding="utf-8"))
             kept = {
                 key: value for key, value in content.items() if key.partition(".")[0] in ("data", "seed_everything")
             }

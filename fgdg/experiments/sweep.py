@@ -3,7 +3,9 @@
 import logging
 import shlex
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import yaml
 from fgdg.errors import FgdgError, listing
 from fgdg.experiments import launch
 from fgdg.experiments.folders import newest
+from fgdg.experiments.recipe import suited_to_backbone
 from fgdg.experiments.records import PLAN, decides_result, fit_results, flatten, read_record
 from fgdg.experiments.sweep_file import Job, Sweep, flag_name, read_sweep
 from fgdg.parsing import call
@@ -101,11 +104,10 @@ def _chosen(jobs: list[Job], names: list[str]) -> list[Job]:
 def _plan(asked: Sweep, output: Path) -> dict[str, Any]:
     """The content of `sweep.json`. It refuses to count a run that was trained with other settings as done."""
     before = read_record(output / PLAN, "plan")["settings"] if (output / PLAN).is_file() else {}
-    configs = {path: _config_flags(path) for path in {path for job in asked.jobs for path in job.configs}}
+    read = cache(_config_flags)
     now = {}
     for job in asked.jobs:
-        layers = [*(configs[path] for path in job.configs), job.flags]
-        flags = {flag: value for layer in layers for flag, value in layer.items() if decides_result(flag)}
+        flags = _settings(job, read)
         now[job.folder], old = flags, before.get(job.folder, flags)
         changed = [flag for flag in old | flags if _spelling(flag, old.get(flag)) != _spelling(flag, flags.get(flag))]
         if changed and (newest(output / job.folder, "last.ckpt") or fit_results(output / job.folder)):
@@ -124,6 +126,17 @@ def _plan(asked: Sweep, output: Path) -> dict[str, Any]:
     ]
     # Runs that have left the file keep their settings here, in case they come back.
     return {"format": FORMATS["plan"], "runs": runs, "published": asked.published, "settings": before | now}
+
+
+def _settings(job: Job, read: Callable[[Path], dict[str, str]]) -> dict[str, str]:
+    """What decides the job's result, once its configs and flags have added up as they do in `fgdg fit`."""
+
+    def added_up(args: list[str]) -> dict[str, str]:
+        layers = [*(read(Path(path)) for path in args[1::2]), job.flags]
+        return {flag: value for layer in layers for flag, value in layer.items() if decides_result(flag)}
+
+    configs = [word for path in job.configs for word in ("--config", str(path))]
+    return added_up(suited_to_backbone(configs, lambda args: added_up(args).get("model.backbone", "")))
 
 
 def _spelling(flag: str, value: str | None) -> str | None:

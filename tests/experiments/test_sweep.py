@@ -240,6 +240,15 @@ def test_a_run_with_other_settings_is_not_taken_as_finished(written, stand_in, r
     assert stand_in().items() > done.items()
 
 
+def test_the_add_ons_that_went_with_the_backbone_count_as_off(written, stand_in, refused):
+    file = written("methods: [A]\nflags: {config: folder.yaml, model.backbone: convnet}")
+    main(["sweep", file])
+    done = stand_in()
+    assert "is 0.25, and was 0.0" in refused("sweep", file, "--model.head_first", "0.25")
+    main(["sweep", file, "--model.head_first", "0"])
+    assert stand_in() == done
+
+
 def test_a_rate_in_another_spelling_is_the_same_setting(written, stand_in, refused):
     file = written("methods: [A]\nflags: {model.lr: 7.0e-4, trainer.limit_train_batches: 1}")
     main(["sweep", file])
