@@ -25,7 +25,7 @@ from fgdg.ops.scan import triton_backend, triton_kernels  # noqa: E402
 def test_the_kernel_tests_pass_under_the_interpreter(tmp_path):
     # Triton reads the variable once, on import.
     tests, report = Path(__file__).parents[1] / "gpu", tmp_path / "report.xml"
-    options = ["-q", "-p", "no:cacheprovider", f"--confcutdir={tests}", f"--junitxml={report}"]
+    options = ["-q", "-p", "no:cacheprovider", f"--junitxml={report}"]
     command = [sys.executable, "-m", "pytest", tests / "test_kernels.py", *options]
     done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
