@@ -46,7 +46,8 @@ SECTIONS = [
         "birds",
         "Birds",
         "Each model trains on one of CUB and NABirds and is tested on the other. It is a ResNet-18 at 128 pixels, "
-        "trained for 8 epochs in `bf16-mixed`. All methods share one optimiser and rate.",
+        "trained for 8 epochs in `bf16-mixed`. All methods share Adam and its rate, except the row "
+        "that has the SGD of FSDG's authors.",
     ),
     Section(
         "pacs_224",

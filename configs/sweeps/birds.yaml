@@ -13,6 +13,7 @@ methods:
   MixStyle: {model: MixStyle}
   FSDG: {model: FSDG}
   FSDG as released: {config: methods/fsdg_released.yaml}
+  FSDG as released with SGD: {config: [methods/fsdg.yaml, methods/fsdg_released.yaml], trainer.max_steps: -1}
   FSDG without the coarse term: {model: FSDG, model.fsdg_coarse: 0}
   FACT: {model: FACT}
   FACT-DML: {model: FACTDML}
