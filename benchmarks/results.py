@@ -14,7 +14,8 @@ from statistics import fmean
 from fgdg.formats.files import write_text
 from fgdg.formats.ledger import Ledger
 from fgdg.formats.sweep_plan import SweepPlan
-from fgdg.reports.comparison import Question, Table, tabulate
+from fgdg.reports.comparison import Question, Row, Table, tabulate
+from fgdg.reports.layout import BASES, gain_of
 from fgdg.reports.layout import lay_out as lay_out_table
 from fgdg.reports.runs import of_sweep
 from fgdg.reports.table_formats import markdown_of
@@ -138,7 +139,16 @@ def _table(table: Table, validation: bool) -> str:
         for cells, row in zip(layout.blocks[0][1], table.rows, strict=True):
             cells.append(f"{fmean(fmean(seeds.values()) for seeds in row.validation.values()):.2f}")
     notes = [note for note in layout.notes if not note.startswith(_SAID_ONCE)]
+    notes += filter(None, (_by_target(table, row) for row in table.rows if not row.average))
     return markdown_of(layout._replace(caption=layout.caption[0].upper() + layout.caption[1:], notes=notes))
+
+
+def _by_target(table: Table, row: Row) -> str:
+    """The Δ of a row that lacks a target, and so has no average."""
+    found = {column: one for column in table.columns if (one := table.difference(row, column))}
+    gains = ", and ".join(f"{gain_of(one, 1)} on {column}" for column, one in found.items())
+    bases = dict.fromkeys(BASES[one.basis] for one in found.values() if one.basis)
+    return gains and " ".join([f"{row.method}'s Δ is {gains}.", *bases])
 
 
 def _each(names: Iterable[str]) -> str:

@@ -24,7 +24,7 @@ _SPREADS = {
     "deviation": "Figures are the mean ± sample deviation over n seeds; one seed has no deviation.",
     "standard_error": "Figures are the mean ± standard error over n seeds (the population deviation over root n).",
 }
-_BASES = {
+BASES = {
     "seeds": "Its interval is Student's, over the seeds alone.",
     "seeds and images": "Its interval allows for other seeds and for other images of the same targets.",
     "images": "With one seed, its interval allows only for other images, and so is too narrow.",
@@ -63,7 +63,7 @@ def lay_out(table: Table) -> Layout:
         cells = [row.cells.get(column, {}) for column in table.columns] + [row.average] * averaged
         n = max(map(len, cells), default=0)
         figures = [_cell(summarise(cell, table.spread), n) for cell in cells]
-        ours.append([*names, *figures, str(n), *[_gain(difference, n)] * compared])
+        ours.append([*names, *figures, str(n), *[gain_of(difference, n)] * compared])
     blocks: dict[str, list[list[str]]] = {"": ours}
     for printed in table.published:
         texts = [printed["scores"].get(column) for column in table.columns] + [printed["average"]] * averaged
@@ -132,7 +132,9 @@ def _notes(table: Table, rules: list[str], differences: list[Difference | None])
     if compared := [row for row in rows if row.baseline]:
         what = "difference in Avg" if len(table.columns) > 1 else "difference"
         notes.append(f"Δ is the {what} from {baseline} on the same backbone, paired by seed.")
-        for basis, sentence in _BASES.items():
+        if any(row.baseline and row.average and row.baseline.average.keys() - row.average.keys() for row in rows):
+            notes[-1] += f" A row that lacks some of the seeds is compared with {baseline} on those that it has."
+        for basis, sentence in BASES.items():
             named = [name_of(row) for row, one in zip(rows, differences, strict=True) if one and one.basis == basis]
             everyone = len(named) == sum(bool(one and one.basis) for one in differences)
             notes[-1] += "" if not named else f" {sentence}" if everyone else f" For {', '.join(named)}: {sentence}"
@@ -170,7 +172,8 @@ def _cell(summary: Summary | None, n: int) -> str:
     return f"{summary.mean:.2f}{spread}" + f" (n={summary.n})" * (summary.n != n)
 
 
-def _gain(difference: Difference | None, n: int) -> str:
+def gain_of(difference: Difference | None, n: int) -> str:
+    """A difference and its interval, with its number of seeds if that is not `n`."""
     if difference is None:
         return _NONE
     bounds = " [{:+z.2f}, {:+z.2f}]".format(*difference.interval) if difference.interval else ""

@@ -103,6 +103,16 @@ def test_one_seed_has_no_spread_and_missing_runs_are_named(planned, report):
     assert "chosen on source validation" in text
 
 
+def test_a_note_says_why_a_difference_is_not_that_of_the_two_means(tmp_path, report):
+    put(tmp_path, "ERM", 0, {"t": 0.5})
+    put(tmp_path, "HSSH", 0, {"t": 0.6})
+    assert "lacks some of the seeds" not in report()
+    put(tmp_path, "ERM", 1, {"t": 0.7})
+    text = report()
+    assert cells_of(text)[2] == ["HSSH", "r18", "60.00", "1", "+10.00"]
+    assert "A row that lacks some of the seeds is compared with ERM on those that it has." in text
+
+
 def test_many_methods_that_were_not_run_share_one_note(planned, report):
     put(planned(methods=["ERM", *"ABCD"], seeds=[0, 1])[0]["folder"])
     text = report()
