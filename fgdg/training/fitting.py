@@ -89,7 +89,7 @@ def _prepare(settings: Settings, trainer: Trainer, checkpoints: Checkpoints) -> 
         for section, stored in (("model", resumed.method), ("data", resumed.data)):
             if not isinstance(settings.objects.get(section), DomainData):
                 arguments = values[section].setdefault("init_args", {})
-                resuming.as_begun(section, arguments, stored, defaults(settings.class_of(section)))
+                resuming.as_begun(section, arguments, stored, defaults(settings.class_of(section)), settings.typed)
         values["model"]["init_args"]["pretrained"] = resumed.method["arguments"]["pretrained"]
     if values["init_from"]:
         values["init_from"] = checkpoints.settings["init_from"] = str(Path(values["init_from"]).expanduser().absolute())

@@ -9,7 +9,7 @@ from fgdg.data import DomainData
 from fgdg.errors import FgdgError, setting
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import plain
-from fgdg.formats.settings import TRAINER_SETTINGS, fixed_on_resume, flatten
+from fgdg.formats.settings import CORRECTED, TRAINER_SETTINGS, as_text, fixed_on_resume, flatten
 from fgdg.methods import Method
 from fgdg.methods.base.loading import registered
 
@@ -61,13 +61,24 @@ def check_resumable(checkpoint: Checkpoint, model: Method, data: DomainData, set
 
 
 def as_begun(
-    section: str, arguments: dict[str, Any], stored: Mapping[str, Any] | None, defaults: Mapping[str, Any]
+    section: str,
+    arguments: dict[str, Any],
+    stored: Mapping[str, Any] | None,
+    defaults: Mapping[str, Any],
+    typed: Collection[str],
 ) -> None:
-    """Reset the `arguments` that did not exist when a run began, since their defaults are what it was trained with."""
-    for name in arguments.keys() & defaults.keys() - (stored["arguments"] if stored else arguments).keys():
-        if arguments[name] != defaults[name] and fixed_on_resume(f"{section}.{name}"):
-            log.warning("the run began before %s existed, so it goes on without it", setting(f"{section}.{name}"))
-            arguments[name] = defaults[name]
+    """Take back from `arguments` what fgdg and its recipes have gained since a run began.
+
+    An argument that did not exist then gets its default, which is what the run was trained with. One that a recipe has
+    been corrected in keeps its old value, unless it is in `typed`.
+    """
+    began = stored["arguments"] if stored else arguments
+    for name in sorted(arguments.keys() & defaults.keys()):
+        flag, old = f"{section}.{name}", began.get(name, defaults[name])
+        corrected = flag in CORRECTED and old == CORRECTED[flag] and flag not in typed
+        if (name not in began or corrected) and arguments[name] != old and fixed_on_resume(flag):
+            log.warning("the run began with %s at %s, so it goes on with that", setting(flag), as_text(old))
+            arguments[name] = old
 
 
 def best_so_far(resumed: Checkpoint) -> Checkpoint:

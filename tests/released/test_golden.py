@@ -52,20 +52,23 @@ def test_a_run_resumes_to_the_weights_that_the_release_reached(run, fgdg_run):
     torch.testing.assert_close(fgdg.load_model(folder / "last.ckpt").head.bias.data, expected, atol=1e-4, rtol=0)
 
 
-def test_a_run_goes_on_without_what_its_recipe_has_gained(fgdg_run):
-    Path("corrected.yaml").write_text("data: {init_args: {batches: partners, squash: false}}")
-    flags = (
-        "--config",
-        "corrected.yaml",
-        "--trainer.max_epochs",
-        2,
-        "--trainer.accelerator",
-        "cpu",
-        "--figures.enabled=false",
-    )
-    folder = fgdg_run("fit", "--ckpt_path", "erm/version_0/last.ckpt", *flags, root=Path("erm")).folder
+def test_a_run_goes_on_without_what_its_recipe_has_gained(fgdg_run, refused):
+    model = {"freeze_batch_norm": True, "nesterov": False}
+    data = {"batches": "partners", "squash": False, "augment": ["greyscale"], "batch_size_per_domain": True}
+    Path("corrected.yaml").write_text(json.dumps({"model": {"init_args": model}, "data": {"init_args": data}}))
+    resume = "fit", "--ckpt_path", "erm/version_0/last.ckpt", "--config", "corrected.yaml", "--figures.enabled=false"
+    resume += "--trainer.accelerator=cpu", "--trainer.max_epochs"
+    folder = fgdg_run(*resume, 2, root=Path("erm")).folder
     expected = torch.tensor(stored("head_bias_after_resuming.json")["erm"])
     torch.testing.assert_close(fgdg.load_model(folder / "last.ckpt").head.bias.data, expected, atol=1e-4, rtol=0)
+
+    # Its checkpoint now has every setting of this release, and it can stop and go on once more.
+    assert "model.freeze_batch_norm is True" in refused(*resume, 3, "--model.freeze_batch_norm", "true")
+    settings = fgdg_run(*resume, 3, root=Path("erm")).results["settings"]
+    assert (settings["model"]["arguments"]["freeze_batch_norm"], settings["data"]["arguments"]["squash"]) == (
+        None,
+        True,
+    )
 
 
 def test_a_checkpoint_scores_as_it_did(fgdg_run):
