@@ -53,9 +53,10 @@ SECTIONS = [
     Section(
         "pacs_224",
         "PACS",
-        "This is the papers' setting on a short schedule: a ResNet-18 at 224 pixels, the official split, and FACT's "
-        "optimiser and augmentation, in `bf16-mixed`. Every method takes 600 steps, with the rate lowered tenfold "
-        "after 480, and is validated after 300 and 600. FACT's full schedule has 17,000 to 23,000 steps.",
+        "This is the setting of FACT and FACT-DML on a short schedule: a ResNet-18 at 224 pixels, the official split, "
+        "and FACT's optimiser and augmentation, in `bf16-mixed`. Every method takes 600 steps, with the rate lowered "
+        "tenfold after 480, and is validated after 300 and 600. FACT's full schedule has 17,000 to 23,000 steps. "
+        "DeepAll is the papers' name for ERM. FACT-DML's published average is as printed; its cells average 88.11.",
     ),
     Section(
         "plant_disease",

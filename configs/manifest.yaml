@@ -1,5 +1,5 @@
 # Your own images in a table: fgdg fit --config manifest.yaml --data.manifest FILE --data.targets '[DOMAIN]'
-# docs/results.md says how this recipe was chosen. On a CPU, add --config resnet18.yaml for a quicker one.
+# docs/recipes.md says how this recipe was chosen. On a CPU, add --config resnet18.yaml for a quicker one.
 model:
   class_path: HSSH
   init_args:

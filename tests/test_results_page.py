@@ -15,7 +15,7 @@ def test_the_tables_are_those_of_the_ledger():
 
 
 def test_no_other_table_of_scores_stands_among_them():
-    assert "\n|" not in results.rewritten(PAGE, EMPTY).partition("\n## Measured with release 0.1\n")[0]
+    assert "\n|" not in results.rewritten(PAGE, EMPTY).partition("\n## The images\n")[0]
 
 
 def test_no_record_has_fallen_out_of_its_table():

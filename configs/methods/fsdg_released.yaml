@@ -1,5 +1,5 @@
-# FSDG as its released code trains, which differs from its paper: the coarse cross-entropy is zeroed, and the optimiser
-# holds the backbone alone, so the necks and all heads keep their random weights. Give it after methods/fsdg.yaml.
+# FSDG as its released code in fact trains: the coarse cross-entropy is zeroed, and the optimiser holds the backbone
+# alone, so the necks and all heads keep their random weights. Give it after methods/fsdg.yaml.
 model:
   class_path: FSDG
   init_args:

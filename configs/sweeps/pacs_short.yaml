@@ -1,5 +1,5 @@
 # ERM, FACT and FACT-DML on PACS, shortened for a CPU: fgdg sweep pacs_short.yaml --data.root DIR
-# The figures are in docs/results.md. fact_dml_table2.yaml has the paper's settings.
+# pacs_224.yaml has the paper's image size and optimiser, and fact_dml_table2.yaml has its whole schedule too.
 format: 1
 flags:
   config: [pacs.yaml, resnet18.yaml]

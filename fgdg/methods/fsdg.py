@@ -22,7 +22,7 @@ class FSDG(Method):
         fsdg_levels: Weight of S_cs, which makes an image's common segments alike between levels.
         fsdg_siblings: Weight of S_cd, which makes the common segments of sibling classes alike.
         fsdg_specific: Weight of S_p, which keeps the specific segments of classes apart.
-        fsdg_coarse: Weight of the coarse levels' cross-entropy. The paper has 1, and its released code in effect 0.
+        fsdg_coarse: Weight of the coarse levels' cross-entropy. The authors' code sets 1, and then discards the term.
     """
 
     own_needs = Needs(coarse_labels=True)
