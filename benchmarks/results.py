@@ -51,6 +51,12 @@ SECTIONS = [
         "that has the SGD of FSDG's authors.",
     ),
     Section(
+        "birds_fsdg",
+        "FSDG with its own optimiser",
+        "These are the birds again, with the SGD of FSDG's authors and torchvision's weights, which suit it. All else "
+        "is as above.",
+    ),
+    Section(
         "pacs_224",
         "PACS",
         "This is the setting of FACT and FACT-DML on a short schedule: a ResNet-18 at 224 pixels, the official split, "
