@@ -15,4 +15,4 @@ methods:
   FSDG: {model: FSDG}
   FSDG as released: {config: methods/fsdg_released.yaml}
 tasks: [nabirds, cub]
-seeds: [0]
+seeds: [0, 1, 2]
