@@ -49,12 +49,13 @@ SECTIONS = [
         "Each model trains on one of CUB and NABirds and is tested on the other. It is a ResNet-18 at 128 pixels, "
         "trained for 8 epochs in `bf16-mixed`. All methods share Adam and its rate, except the row "
         "that has the SGD of FSDG's authors.",
+        validation=True,
     ),
     Section(
         "birds_fsdg",
         "FSDG with its own optimiser",
-        "These are the birds again, with the SGD of FSDG's authors and torchvision's weights, which suit it. All else "
-        "is as above.",
+        "These are the birds again, with the SGD of FSDG's authors and torchvision's weights. All else is as above.",
+        validation=True,
     ),
     Section(
         "pacs_224",
