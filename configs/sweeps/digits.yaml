@@ -1,5 +1,5 @@
 # ERM, FACT and FACT-DML on four digit sets, leaving one out: fgdg sweep digits.yaml --data.root DIR
-# DIR holds a folder for each task below. The figures are in docs/fact_dml.md.
+# DIR holds a folder for each task below. docs/results.md describes the images.
 format: 1
 flags:
   config: digits_dg.yaml

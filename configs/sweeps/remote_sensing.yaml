@@ -1,5 +1,5 @@
 # ERM and HSSH on 11 aerial scenes in RESISC45 and AID: fgdg sweep remote_sensing.yaml --data.manifest FILE
-# docs/results.md describes the images, and docs/hssh.md gives the figures.
+# docs/results.md describes the images.
 format: 1
 flags:
   config: [manifest.yaml, resnet18.yaml]
