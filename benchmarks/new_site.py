@@ -23,7 +23,7 @@ from benchmarks.measure import hardware
 from fgdg.evaluation.adaptation import UNLABELLED, adapt_head
 from fgdg.evaluation.estimates import audited_accuracy
 from fgdg.methods import Method
-from fgdg.methods.base.passes import run_model
+from fgdg.model.passes import run_model
 
 _AUDITS, _AUDITED = 1000, 100
 _RAREST = 1 / 20

@@ -17,7 +17,7 @@ from torchvision.transforms import v2
 from benchmarks.measure import Ratio, best_times, table
 from fgdg.data import Batch, Task
 from fgdg.data.device_augment import augment_batch
-from fgdg.data.transforms import Views
+from fgdg.images.views import Views
 from fgdg.methods import ERM, FACTDML, HSSH, Method
 from fgdg.training.memory import keep_freed_memory
 

@@ -19,7 +19,7 @@ import torch
 from benchmarks.measure import Ratio, best_times, table
 from fgdg.backbones import create_backbone
 from fgdg.backbones.precision import Precision, in_precision, precisions
-from fgdg.methods.base.passes import evaluating, images_at_once
+from fgdg.model.passes import evaluating, images_at_once
 
 _BARE_LOOP = """
 import sys, pandas, timm, torch

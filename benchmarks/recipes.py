@@ -20,7 +20,7 @@ from fgdg.backbones.precision import in_precision
 from fgdg.cli.training import read
 from fgdg.data import DomainData
 from fgdg.methods import LinearProbe
-from fgdg.methods.base.passes import evaluating
+from fgdg.model.passes import evaluating
 from fgdg.training import solving
 from fgdg.training.job import build_data
 

@@ -7,14 +7,14 @@ from fgdg.errors import FgdgError
 
 if TYPE_CHECKING:
     from fgdg.api import check, fit, load_model, load_run, report
-    from fgdg.deployment.adapt import adapt
-    from fgdg.deployment.assess import assess
-    from fgdg.deployment.calibrate import calibrate
-    from fgdg.deployment.evaluate import evaluate
-    from fgdg.deployment.explain import explain
-    from fgdg.deployment.export import export
-    from fgdg.deployment.predict import predict
-    from fgdg.deployment.zero_shot import zero_shot
+    from fgdg.site.adapt import adapt
+    from fgdg.site.assess import assess
+    from fgdg.training.calibrate import calibrate
+    from fgdg.training.evaluate import evaluate
+    from fgdg.training.explain import explain
+    from fgdg.model.export import export
+    from fgdg.site.predict import predict
+    from fgdg.model.zero_shot import zero_shot
     from fgdg.sweeps.sweep import sweep
     from fgdg.training.run import Run
 

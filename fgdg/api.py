@@ -26,15 +26,15 @@ if TYPE_CHECKING:
 Configs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 _WRAPPED = {
-    "adapt": "fgdg.deployment.adapt:adapt",
-    "assess": "fgdg.deployment.assess:assess",
-    "calibrate": "fgdg.deployment.calibrate:calibrate",
-    "evaluate": "fgdg.deployment.evaluate:evaluate",
-    "explain": "fgdg.deployment.explain:explain",
-    "export": "fgdg.deployment.export:export",
-    "predict": "fgdg.deployment.predict:predict",
+    "adapt": "fgdg.site.adapt:adapt",
+    "assess": "fgdg.site.assess:assess",
+    "calibrate": "fgdg.training.calibrate:calibrate",
+    "evaluate": "fgdg.training.evaluate:evaluate",
+    "explain": "fgdg.training.explain:explain",
+    "export": "fgdg.model.export:export",
+    "predict": "fgdg.site.predict:predict",
     "sweep": "fgdg.sweeps.sweep:sweep",
-    "zero_shot": "fgdg.deployment.zero_shot:zero_shot",
+    "zero_shot": "fgdg.model.zero_shot:zero_shot",
 }
 """Functions that are offered as they are, apart from giving the process back. Importing them takes seconds."""
 
@@ -135,7 +135,7 @@ def load_model(ckpt: str | Path, *, backbone: "nn.Module | None" = None) -> "Met
         backbone: A module like the one that was trained, if that was your own and cannot be built without arguments.
     """
     with preserved():
-        from fgdg.methods.base import loading
+        from fgdg.model import loading
 
         return loading.load_model(ckpt, backbone=backbone)
 

@@ -22,7 +22,7 @@ from fgdg.analysis.drawing import (
 from fgdg.analysis.study import Study, in_turns
 from fgdg.errors import FgdgError, require
 from fgdg.methods import Method
-from fgdg.methods.base.passes import evaluating
+from fgdg.model.passes import evaluating
 
 _COLUMNS = 8
 

@@ -11,7 +11,7 @@ from tqdm import trange
 from fgdg.analysis.augmentations import anchors_of, moved_features, origins_of
 from fgdg.analysis.drawing import VERMILION, Plate, Tile, figure_style, image_grid, rounded, shortened, wrapped
 from fgdg.analysis.study import Study
-from fgdg.methods.base.passes import evaluating
+from fgdg.model.passes import evaluating
 
 _STEPS, _RATE = 60, 0.03
 _COLOUR_GRIDS, _BEND_GRIDS = (1, 4, 8, 16), (2, 4, 8)

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from fgdg.data import DomainData
-from fgdg.data.inputs import ImageInput
+from fgdg.images.inputs import ImageInput
 from fgdg.errors import FgdgError, require, setting
 from fgdg.evaluation.outputs import Outputs
 from fgdg.methods import Method
 from fgdg.methods.base.evaluation import Predictions
-from fgdg.methods.base.passes import evaluating, read_batches, run_model
+from fgdg.model.passes import evaluating, read_batches, run_model
 from fgdg.ops.style import Style, style_of
 
 log = logging.getLogger(__name__)

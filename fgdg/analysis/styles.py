@@ -13,7 +13,7 @@ from torch import Tensor
 from fgdg.analysis.drawing import BLUE, ORANGE, NothingToDraw, Plate, figure_style, legend_entry, rounded
 from fgdg.analysis.study import BATCH, Study
 from fgdg.methods import HSSH
-from fgdg.methods.base.passes import evaluating
+from fgdg.model.passes import evaluating
 from fgdg.ops import style
 from fgdg.ops.style import Style
 

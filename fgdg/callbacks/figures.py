@@ -9,8 +9,8 @@ from lightning.pytorch.loggers import TensorBoardLogger
 
 from fgdg.data import DomainData
 from fgdg.errors import require
-from fgdg.methods.base.loading import load_model
-from fgdg.methods.base.passes import on_device
+from fgdg.model.loading import load_model
+from fgdg.model.passes import on_device
 
 log = logging.getLogger(__name__)
 

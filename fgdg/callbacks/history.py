@@ -10,7 +10,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from fgdg.evaluation.outputs import Outputs
 from fgdg.evaluation.scores import score
 from fgdg.formats.history import HISTORY, History
-from fgdg.methods.base.passes import evaluating
+from fgdg.model.passes import evaluating
 from fgdg.ops.ranks import gather
 
 

@@ -25,7 +25,7 @@ def adapt(
         batch_size: Images that go through the model at once.
         device: auto, cpu, cuda, cuda:N or mps.
     """
-    from fgdg.deployment.adapt import adapt
+    from fgdg.site.adapt import adapt
 
     names = {"labels": as_list(labels), "new_classes": as_list(new_classes) or ()}
     done = adapt(ckpt, paths, output=output, batch_size=batch_size, device=device, **names)  # type: ignore[arg-type]

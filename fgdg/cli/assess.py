@@ -35,8 +35,8 @@ def assess(
         batch_size: Images that go through the model at once.
         device: auto, cpu, cuda, cuda:N or mps.
     """
-    from fgdg.deployment.assess import assess
-    from fgdg.deployment.assessment_page import PAGE, verdict
+    from fgdg.site.assess import assess
+    from fgdg.site.assessment_page import PAGE, verdict
 
     found = assess(
         *(ckpt, paths),

@@ -22,7 +22,7 @@ def calibrate(
         device: auto, cpu, cuda, cuda:N or mps.
         data: Where the run's data is, if it has moved.
     """
-    from fgdg.deployment.calibrate import calibrate
+    from fgdg.training.calibrate import calibrate
 
     file = calibrate(ckpt, output=output, held_out=held_out, data=data.changes(), device=device)
     print(f"wrote {file}", file=sys.stderr)

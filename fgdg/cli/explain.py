@@ -61,7 +61,7 @@ def explain(
         data: Changes to the data of the first checkpoint's run.
         generate: Also generate images from ISDA's moved features. That takes minutes on a CPU.
     """
-    from fgdg.deployment.explain import explain
+    from fgdg.training.explain import explain
 
     files = explain(
         *ckpts, output=output, stage=stage, images=images, device=device, data=data.changes(), generate=generate

@@ -47,7 +47,7 @@ def predict(
         batch_size: Images that go through the model at once.
         device: auto, cpu, cuda, cuda:N or mps.
     """
-    from fgdg.deployment.predict import predict
+    from fgdg.site.predict import predict
 
     table = predict(
         *(ckpt, paths),

@@ -21,7 +21,7 @@ def zero_shot(
         prompts: The text that stands for a class, with {} for its name, or a list of them.
         image_size: The side of the square that the model sees.
     """
-    from fgdg.deployment.zero_shot import zero_shot
+    from fgdg.model.zero_shot import zero_shot
 
     model = zero_shot(classes, output, backbone=backbone, pretrained=pretrained, prompts=prompts, image_size=image_size)
     print(f"wrote {output}, with {len(model.task.classes)} classes; no image has tested it", file=sys.stderr)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fgdg.data.io.walking import is_hidden
+from fgdg.images.walking import is_hidden
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from fgdg.data.index import Index
-from fgdg.data.inputs import ImageInput
-from fgdg.data.transforms import Views
+from fgdg.images.inputs import ImageInput
+from fgdg.images.views import Views
 
 _SIDE, _STEP, _GAP, _HEAD, _NAMES = 96, 98, 14, 30, 230
 _ROWS, _ACROSS = 25, 12

@@ -12,10 +12,10 @@ from torch.utils.data import Dataset
 
 from fgdg.data.contracts import AdaptationBatch, Batch
 from fgdg.data.index import Index
-from fgdg.data.io.images import UnreadableImage
+from fgdg.images.reading import UnreadableImage
 from fgdg.data.plan import Plan
 from fgdg.data.samplers import Draw
-from fgdg.data.transforms import Views
+from fgdg.images.views import Views
 from fgdg.errors import FgdgError, setting
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from fgdg.data.archives import DRIVE, Archive, command
 from fgdg.data.base import DomainData
 from fgdg.data.benchmarks import downloadable
-from fgdg.data.io.unpacking import BadArchive, check_kind, unpack
+from fgdg.data.unpacking import BadArchive, check_kind, unpack
 from fgdg.data.screening import doubts
 from fgdg.errors import FgdgError, listing, setting
 

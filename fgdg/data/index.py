@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from fgdg.data.inputs import ImageInput, Region, parse_box
-from fgdg.data.io.images import find_unreadable, fit_rendering
-from fgdg.data.io.rendering import Notes, Rendering, ValueRange
+from fgdg.images.inputs import ImageInput, Region, parse_box
+from fgdg.images.reading import find_unreadable, fit_rendering
+from fgdg.images.rendering import Notes, Rendering, ValueRange
 from fgdg.errors import FgdgError, listing
 
 SPLITS = {

@@ -9,9 +9,9 @@ from typing import Literal
 import pandas as pd
 
 from fgdg.data import screening
-from fgdg.data.contracts import Task
+from fgdg.images.task import Task
 from fgdg.data.index import Index
-from fgdg.data.io.rendering import Rendering
+from fgdg.images.rendering import Rendering
 from fgdg.data.names import as_known
 from fgdg.data.relocation import relocated
 from fgdg.data.splits import split_apart, split_record

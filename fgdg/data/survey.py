@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from fgdg.data.base import DomainData
-from fgdg.data.io.rendering import Notes
+from fgdg.images.rendering import Notes
 from fgdg.data.plan import Plan
 from fgdg.data.screening import doubts
 from fgdg.errors import FgdgError, listing

@@ -2,11 +2,11 @@
 
 import logging
 
-from fgdg.data.contracts import Task
+from fgdg.images.task import Task
 from fgdg.data.index import Index
-from fgdg.data.io.rendering import ValueRange
+from fgdg.images.rendering import ValueRange
 from fgdg.data.plan import Roles, Settings, keeps_validation
-from fgdg.data.transforms import Views
+from fgdg.images.views import Views
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.files import plain
 

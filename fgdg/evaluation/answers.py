@@ -14,7 +14,7 @@ from fgdg.evaluation.outputs import Outputs
 from fgdg.formats.reference import Reference
 
 if TYPE_CHECKING:
-    from fgdg.data import Task
+    from fgdg.images.task import Task
 
 STATUSES = ("sure", "group", "unsure", "unknown")
 _FAMILIAR = 0.99

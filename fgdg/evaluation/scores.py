@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fgdg.data.contracts import Task
+from fgdg.images.task import Task
 from fgdg.evaluation.outputs import Outputs
 
 METRICS = ("top1", "top5", "mean_class", "coarse", "macro_f1", "worst_group")

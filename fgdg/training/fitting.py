@@ -9,14 +9,14 @@ from lightning.pytorch import Trainer, seed_everything
 
 from fgdg.callbacks import Checkpoints
 from fgdg.data import DomainData
-from fgdg.deployment.calibrate import add_reference
+from fgdg.training.calibrate import add_reference
 from fgdg.errors import FgdgError, listing, require, setting
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import is_plain, write_json
 from fgdg.formats.run_folders import locked, new_folder
 from fgdg.methods import LinearProbe, Method
-from fgdg.methods.base.loading import start_from
-from fgdg.methods.base.passes import on_device
+from fgdg.model.loading import start_from
+from fgdg.model.passes import on_device
 from fgdg.training import resuming, solving
 from fgdg.training.defaults import defaults
 from fgdg.training.job import Job, build_data

@@ -9,7 +9,7 @@ from lightning.pytorch import Trainer
 
 from fgdg.callbacks import Figures
 from fgdg.data import DomainData
-from fgdg.deployment.evaluate import save_predictions
+from fgdg.training.evaluate import save_predictions
 from fgdg.errors import setting
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import write_json, write_text

@@ -11,7 +11,7 @@ from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import plain
 from fgdg.formats.settings import CORRECTED, TRAINER_SETTINGS, as_text, fixed_on_resume, flatten
 from fgdg.methods import Method
-from fgdg.methods.base.loading import registered
+from fgdg.model.loading import registered
 
 log = logging.getLogger(__name__)
 

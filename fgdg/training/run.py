@@ -35,7 +35,7 @@ class Run:
     @cached_property
     def model(self) -> "Method":
         """The chosen checkpoint's model, as `load_model` gives it."""
-        from fgdg.methods.base.loading import load_model
+        from fgdg.model.loading import load_model
 
         return load_model(self.checkpoint, backbone=self.backbone)
 

@@ -10,7 +10,7 @@ from fgdg.errors import FgdgError, setting
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.run_folders import new_folder
 from fgdg.methods import LinearProbe
-from fgdg.methods.base.loading import restore_method
+from fgdg.model.loading import restore_method
 from fgdg.training import solving
 from fgdg.training.defaults import defaults
 from fgdg.training.job import Job, build_data

@@ -21,7 +21,7 @@ from fgdg.evaluation.scores import METRICS, score
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.reference import Reference
 from fgdg.methods import LinearProbe
-from fgdg.methods.base.passes import embed_images, on_device
+from fgdg.model.passes import embed_images, on_device
 from fgdg.seeds import derive
 
 log = logging.getLogger(__name__)

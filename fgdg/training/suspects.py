@@ -12,11 +12,11 @@ from torch.nn.functional import normalize
 
 from fgdg.data import DomainData, Task
 from fgdg.data.splits import joined_groups
-from fgdg.deployment.options import choose_device
+from fgdg.model.options import choose_device
 from fgdg.evaluation.duplicates import near_duplicates
 from fgdg.evaluation.label_errors import wrong_labels
 from fgdg.formats.yaml_text import read_yaml
-from fgdg.methods.base.passes import embed_images
+from fgdg.model.passes import embed_images
 from fgdg.methods.linear_probe import LinearProbe
 from fgdg.training.recipes import CONFIGS
 

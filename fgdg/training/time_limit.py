@@ -13,7 +13,7 @@ from fgdg.backbones import create_backbone
 from fgdg.backbones.precision import Precision, in_precision, usable_precision
 from fgdg.data import DomainData
 from fgdg.errors import FgdgError, require, setting
-from fgdg.methods.base.passes import evaluating, images_at_once, read_batches
+from fgdg.model.passes import evaluating, images_at_once, read_batches
 from fgdg.training.settings import Settings
 
 log = logging.getLogger(__name__)

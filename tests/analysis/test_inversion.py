@@ -24,7 +24,7 @@ def test_inversion_reaches_a_feature_that_an_image_has_and_says_how_near_it_came
 
 def test_explain_generates_images_when_asked(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(inversion, "_STEPS", 3)
-    monkeypatch.setattr("fgdg.deployment.explain.FIGURES", ["isda_generated"])  # The others have their own tests.
+    monkeypatch.setattr("fgdg.training.explain.FIGURES", ["isda_generated"])  # The others have their own tests.
     main(["explain", str(trained.best), "--output", str(tmp_path), "--images", "48", "--generate", "true"])
     (numbers,) = json.loads((tmp_path / "isda_generated.json").read_text())["models"]
     assert [len(row["covered"]) for row in numbers["rows"]] == [5] * 4

@@ -71,6 +71,6 @@ def test_names_survive_a_run_its_config_its_checkpoint_and_a_sweep(tmp_path, pla
 
 def test_explain_takes_names_as_typed(monkeypatch):
     asked = {}
-    monkeypatch.setattr("fgdg.deployment.explain.explain", lambda *ckpts, data, **more: asked.update(data) or [])
+    monkeypatch.setattr("fgdg.training.explain.explain", lambda *ckpts, data, **more: asked.update(data) or [])
     main(["explain", "best.ckpt", "--data.targets", LISTED])
     assert asked == {"targets": NAMES}

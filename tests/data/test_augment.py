@@ -9,8 +9,8 @@ from torchvision.transforms import v2
 
 from fgdg import FgdgError
 from fgdg.data import Datasets
-from fgdg.data.augment import AUGMENTATIONS
-from fgdg.data.transforms import Views
+from fgdg.images.augment import AUGMENTATIONS
+from fgdg.images.views import Views
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (128, 128, 3), dtype=np.uint8)
 

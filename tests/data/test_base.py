@@ -6,7 +6,7 @@ import torch
 
 from fgdg import FgdgError
 from fgdg.data import Folder
-from fgdg.data.transforms import Views
+from fgdg.images.views import Views
 from fgdg.ops import ranks
 
 

@@ -4,7 +4,7 @@ from lightning.pytorch import LightningModule, Trainer
 from torchvision.transforms.v2 import functional
 
 from fgdg.data import Datasets, device_augment
-from fgdg.data.augment import AUGMENTATIONS
+from fgdg.images.augment import AUGMENTATIONS
 from fgdg.data.device_augment import adjust_colours, augment_batch, blur
 
 

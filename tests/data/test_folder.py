@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fgdg import FgdgError
 from fgdg.data import Demo, Folder
 from fgdg.data.folder import index_tree
-from fgdg.data.io.walking import list_images
+from fgdg.images.walking import list_images
 
 LITTER = [
     "@eaDir/1.png/SYNOPHOTO_THUMB_XL.jpg",

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from fgdg.data.io.images import UnreadableImage, find_unreadable, read_image
-from fgdg.data.io.walking import list_images
+from fgdg.images.reading import UnreadableImage, find_unreadable, read_image
+from fgdg.images.walking import list_images
 
 RED, GREY = (200, 30, 30), (120, 120, 120)
 

@@ -12,8 +12,8 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 from fgdg import FgdgError
 from fgdg.data import read_image
-from fgdg.data.io.images import UnreadableImage, as_image, fit_rendering
-from fgdg.data.io.rendering import Rendering
+from fgdg.images.reading import UnreadableImage, as_image, fit_rendering
+from fgdg.images.rendering import Rendering
 from fgdg.formats.files import plain
 
 RGB = np.random.default_rng(0).integers(0, 256, (20, 24, 3)).astype(np.uint8)

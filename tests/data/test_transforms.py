@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from torchvision.transforms import v2
 
-from fgdg.data import transforms
-from fgdg.data.io.images import UnreadableImage
-from fgdg.data.transforms import Views
+from fgdg.images import views as transforms
+from fgdg.images.reading import UnreadableImage
+from fgdg.images.views import Views
 
 
 def ramp(path, size=(640, 480)):

@@ -12,7 +12,7 @@ from PIL import Image
 import fgdg
 from fgdg.cli import main
 from fgdg.data import Folder
-from fgdg.data.transforms import Views
+from fgdg.images.views import Views
 from fgdg.training.check import check_data
 
 

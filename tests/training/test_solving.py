@@ -11,11 +11,11 @@ from PIL import Image
 
 import fgdg
 from fgdg.backbones import Backbone
-from fgdg.data.transforms import Views
+from fgdg.images.views import Views
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.feature_cache import FeatureCache
 from fgdg.methods import LinearProbe
-from fgdg.methods.base import passes
+from fgdg.model import passes
 from fgdg.training import solving, time_limit
 
 TINY = {"backbone": "test_vit", "figures": False}

@@ -12,7 +12,7 @@ from fgdg.data.archives import Archive
 from fgdg.data.base import DomainData
 from fgdg.data.benchmarks.cub import CUB_ARCHIVE, in_cub
 from fgdg.data.index import Index, numbered_taxonomy
-from fgdg.data.io.trees import Folders, find_classes
+from fgdg.images.trees import Folders, find_classes
 from fgdg.errors import FgdgError, listing, setting
 
 log = logging.getLogger(__name__)

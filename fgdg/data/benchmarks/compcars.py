@@ -10,7 +10,7 @@ import pandas as pd
 from fgdg.data.archives import RESEARCH_ONLY, Archive, files_near
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index, numbered_taxonomy
-from fgdg.data.io.trees import Folders, find_classes
+from fgdg.images.trees import Folders, find_classes
 from fgdg.errors import FgdgError
 
 MODELS = 281

@@ -8,7 +8,7 @@ import pandas as pd
 from fgdg.data.archives import DRIVE, RESEARCH_ONLY, Archive
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index, numbered_taxonomy
-from fgdg.data.io.trees import Folders, find_classes
+from fgdg.images.trees import Folders, find_classes
 from fgdg.errors import FgdgError, setting
 
 CUB_ARCHIVE = Archive(

@@ -7,7 +7,7 @@ from typing import ClassVar
 from fgdg.data.archives import Archive, files_near
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index
-from fgdg.data.io.trees import Folders, find_classes
+from fgdg.images.trees import Folders, find_classes
 from fgdg.errors import FgdgError, listing
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from fgdg.data.index import SPLITS, Index
-from fgdg.data.io.images import list_images
+from fgdg.images.reading import list_images
 from fgdg.errors import FgdgError, listing, setting
 
 _SPLITS = SPLITS | {"crossval": "val"}

@@ -12,7 +12,7 @@ import pandas as pd
 from fgdg.data.archives import Archive
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index
-from fgdg.data.io.trees import Folders, find_classes
+from fgdg.images.trees import Folders, find_classes
 
 _DERIVED = ("grayscale", "segmented", "Plant_leave_diseases_dataset_with_augmentation")
 """PlantVillage's other versions of the same photographs."""

@@ -12,7 +12,7 @@ import pandas as pd
 from fgdg.data.archives import RESEARCH_ONLY, Archive
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index
-from fgdg.data.io.trees import Folders, find_classes
+from fgdg.images.trees import Folders, find_classes
 
 log = logging.getLogger(__name__)
 

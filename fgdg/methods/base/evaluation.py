@@ -15,8 +15,8 @@ from fgdg.evaluation.calibration import fit_temperature
 from fgdg.evaluation.outputs import Head, Outputs
 from fgdg.evaluation.scores import METRICS, score
 from fgdg.formats.reference import Reference
-from fgdg.methods.base.labelling import answerer_for, find_images, label_images
-from fgdg.methods.base.passes import evaluating
+from fgdg.model.labelling import answerer_for, find_images, label_images
+from fgdg.model.passes import evaluating
 from fgdg.ops.ranks import gather
 
 

@@ -15,7 +15,7 @@ from fgdg.data.samplers import Draw, EvalSampler
 from fgdg.errors import FgdgError
 from fgdg.methods.base.batches import concatenate, take
 from fgdg.methods.base.method import Method
-from fgdg.methods.base.passes import evaluating
+from fgdg.model.passes import evaluating
 from fgdg.ops import ranks
 
 _AT_ONCE = 32

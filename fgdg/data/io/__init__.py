@@ -1,1 +1,0 @@
-"""Reading images, tables and archives."""

@@ -1,0 +1,79 @@
+"""The forms that an image comes in, and the one function that opens them all."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from fgdg.images.augment import seeded
+from fgdg.images.reading import UnreadableImage, as_image, read_image
+from fgdg.images.rendering import Rendering
+from fgdg.errors import FgdgError
+
+
+@dataclass(frozen=True)
+class Region:
+    """The part of an image file that lies in a box: left, top, right and bottom, in pixels of the upright image."""
+
+    path: Path
+    box: tuple[float, float, float, float]
+
+    def __str__(self) -> str:
+        return f"{self.path} [{' '.join(f'{side:g}' for side in self.box)}]"
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """The image at one place of a torch Dataset of (image, label), not yet loaded."""
+
+    dataset: Any
+    place: int
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def load(self, seed: int = 0) -> Any:
+        """The image as the Dataset gives it. The seed decides any random transform of its own."""
+        try:
+            with seeded(seed):
+                return self.dataset[self.place][0]
+        except Exception as error:  # A user's Dataset may raise anything.
+            raise UnreadableImage(f"cannot read the image {self}: {type(error).__name__}: {error}") from error
+
+
+ImageInput = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor | Region | Item
+
+
+def open_image(
+    source: ImageInput, least_side: int | None = None, rendering: Rendering | None = None, seed: int = 0
+) -> Image.Image:
+    """The upright 8-bit RGB image. A file may come smaller than it is, with both sides at least `least_side`."""
+    if isinstance(source, str | os.PathLike):
+        return read_image(Path(source), least_side, rendering)
+    if isinstance(source, Region):
+        image = read_image(source.path, None, rendering)
+        left, top, right, bottom = source.box
+        inside = max(0, int(left)), max(0, int(top)), min(image.width, round(right)), min(image.height, round(bottom))
+        if inside[0] >= inside[2] or inside[1] >= inside[3]:
+            raise UnreadableImage(f"the box of {source} holds none of its {image.width} x {image.height} pixels")
+        return image.crop(inside)
+    return as_image(source.load(seed) if isinstance(source, Item) else source, rendering)
+
+
+def parse_box(text: str, path: str) -> tuple[float, float, float, float]:
+    """Four numbers, with spaces or commas between them and perhaps brackets around them."""
+    try:
+        left, top, right, bottom = map(float, text.strip("[]() ").replace(",", " ").split())
+    except ValueError:
+        left = top = right = bottom = 0
+    if not (-np.inf < left < right < np.inf and -np.inf < top < bottom < np.inf) or max(right, bottom) <= 1:
+        raise FgdgError(
+            f"{path} has the box {text}",
+            "write its left, top, right and bottom in pixels, as in 10 20 110 220, or leave the cell empty",
+        )
+    return left, top, right, bottom

@@ -1,0 +1,1 @@
+"""The trained model: loading, saving, the pass over images and export. Nothing here imports Lightning."""

@@ -1,0 +1,1 @@
+"""A model at a site: assessing it, adapting it and predicting with it."""

@@ -1,0 +1,155 @@
+"""Other tools' files: MegaDetector's JSON, which Timelapse reads too, and Label Studio's tasks."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+import pandas as pd
+
+from fgdg import __version__
+from fgdg.images.inputs import Region, open_image
+from fgdg.images.reading import UnreadableImage
+from fgdg.errors import FgdgError, listing, require
+from fgdg.formats.files import write_json, write_text
+
+log = logging.getLogger(__name__)
+
+EMPTY = "empty"
+"""The status of an image in which the detector found no animal."""
+_WHOLE = [0.0, 0.0, 1.0, 1.0]
+
+
+class Detections:
+    """MegaDetector's results.
+
+    Args:
+        file: Its JSON file.
+        folders: Where its relative paths may start, besides its own folder and the current one.
+        least: The confidence below which a box is passed over.
+    """
+
+    def __init__(self, file: Path, folders: Sequence[Path], least: float) -> None:
+        require(0 <= least <= 1, "min_detection", least, "from 0 to 1")
+        self.file, self.starts = file, [*folders, file.parent, Path()]
+        try:
+            self.content = json.loads(file.read_bytes())
+            kinds = self.content.get("detection_categories", {"1": "animal"})
+            self.animals = {
+                image["file"].replace("\\", "/"): [
+                    (box, _checked(box["bbox"]))
+                    for box in image["detections"]
+                    if kinds.get(box["category"]) not in ("person", "vehicle") and box["conf"] >= least
+                ]
+                for image in self.content["images"]
+                if image.get("detections") is not None
+            }
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
+            raise FgdgError(f"cannot read {file}: {cause}", "give the JSON file that MegaDetector wrote") from error
+        self.labelled: list[dict[str, Any] | None] = []
+        """For each row of `boxes`, its detection in `content`."""
+
+    def boxes(self, files: Sequence[str]) -> pd.DataFrame:
+        """A row for each animal, with `path`, `box` and `input`, and one without an input for an image with none."""
+        listed = {os.path.realpath(start / name): name for start in reversed(self.starts) for name in self.animals}
+        names = [listed.get(os.path.realpath(file)) for file in files]
+        if not any(names):
+            raise FgdgError(
+                f"{self.file} lists none of these images, but {listing(self.animals, 2) or 'nothing'}",
+                "give the folder that MegaDetector was run on",
+            )
+        if absent := [file for file, name in zip(files, names, strict=True) if name is None]:
+            log.warning("%s has no result for %s; those are labelled whole", self.file, listing(absent, 3))
+        rows = [row for file, name in zip(files, names, strict=True) for row in self._rows(file, name)]
+        self.labelled = [row[-1] for row in rows]
+        return pd.DataFrame([row[:-1] for row in rows], columns=["path", "box", "input"], dtype=object)
+
+    def _rows(self, file: str, name: str | None) -> list[tuple[Any, ...]]:
+        if name is None or not self.animals[name]:
+            return [(file, None, file if name is None else None, None)]
+        try:
+            width, height = open_image(file).size
+        except UnreadableImage:  # The pass says why.
+            return [(file, None, file, None)]
+        rows = []
+        for detection, (x, y, w, h) in self.animals[name]:
+            box = x * width, y * height, (x + w) * width, (y + h) * height
+            rows.append((file, " ".join(f"{side:.0f}" for side in box), Region(Path(file), box), detection))
+        return rows
+
+
+def with_boxes(table: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
+    """The labels of the boxes, with a row too for each image that has none."""
+    cropped = boxes["input"].notna()
+    table = table.set_axis(boxes.index[cropped]).reindex(boxes.index).assign(path=boxes["path"], box=boxes["box"])
+    if "status" not in table:
+        table = table.assign(answer=table["label"], status=table["label"].map(lambda _: "sure", na_action="ignore"))
+    return table.assign(status=table["status"].astype(object).where(cropped, EMPTY))
+
+
+def write_megadetector(table: pd.DataFrame, file: Path, folders: Sequence[Path], found: Detections | None) -> None:
+    """Give each box its answer or else its status. Without `found`, an image is one box."""
+    verdicts = table.get("answer", table["label"]).astype(object).fillna(table.get("status", table["label"]))
+    numbers = {name: str(number) for number, name in enumerate(sorted(verdicts[table["label"].notna()].unique()))}
+    confidences = table["probability"]
+    if "status" in table:  # The likeliest class nearly always lies in the group that is answered.
+        confidences = confidences.where(verdicts != table["coarse"], table["coarse_probability"])
+    classified = [
+        [[numbers[verdict], round(confidence, 4)]] if pd.notna(label) else None
+        for label, verdict, confidence in zip(table["label"], verdicts, confidences, strict=True)
+    ]
+    if found is None:
+        content: dict[str, Any] = {"info": {"format_version": "1.4"}, "detection_categories": {"1": "animal"}}
+        start, content["images"] = folders[0] if len(folders) == 1 else None, []
+        for path, error, classes in zip(map(Path, table["path"]), table["error"], classified, strict=True):
+            name = (path.relative_to(start) if start and path.is_relative_to(start) else path).as_posix()
+            box = {"category": "1", "conf": 1.0, "bbox": _WHOLE, "classifications": classes}
+            result = {"detections": [box]} if classes else {"failure": error, "detections": None}
+            content["images"].append({"file": name, **result})
+    else:
+        content = found.content
+        content.pop("classification_category_descriptions", None)
+        for image in content["images"]:  # Another classifier's numbers would stand for our names.
+            for detection in image.get("detections") or ():
+                detection.pop("classifications", None)
+        for detection, classes in zip(found.labelled, classified, strict=True):
+            if detection is not None and classes:
+                detection["classifications"] = classes
+    content.setdefault("info", {})["classifier"] = f"fgdg {__version__}"
+    write_json(file, content | {"classification_categories": {number: name for name, number in numbers.items()}})
+
+
+def write_label_studio(table: pd.DataFrame, classes: Sequence[str], file: Path) -> None:
+    """A task for each image with its likeliest class, and beside them the XML for the project's labelling interface."""
+    rows = (
+        table[table["label"].notna()].sort_values("probability", ascending=False).drop_duplicates("path").sort_index()
+    )
+    # Label Studio serves the files of a storage, which is a folder inside its root.
+    storage = Path(os.path.commonpath([Path(path).resolve().parent for path in table["path"]]))
+    log.info("for Label Studio, serve local files from %s, and add %s as a source storage", storage.parent, storage)
+    tasks = []
+    for row in rows.to_dict("records"):
+        address = quote(os.fsencode(Path(row["path"]).resolve().relative_to(storage.parent).as_posix()))
+        data = {"image": f"/data/local-files/?d={address}", "path": row["path"], "status": row.get("status", "")}
+        choice = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [row["label"]]}}
+        guess = {"model_version": f"fgdg {__version__}", "score": round(row["probability"], 4), "result": [choice]}
+        tasks.append({"data": data, "predictions": [guess]})
+    view = ElementTree.Element("View")
+    ElementTree.SubElement(view, "Image", name="image", value="$image")
+    choices = ElementTree.SubElement(view, "Choices", name="label", toName="image")
+    choices.extend(ElementTree.Element("Choice", value=name) for name in classes)
+    ElementTree.indent(view)
+    write_text(file, json.dumps(tasks, indent=1) + "\n")
+    write_text(file.with_suffix(".xml"), ElementTree.tostring(view, encoding="unicode") + "\n")
+
+
+def _checked(box: Sequence[float]) -> tuple[float, float, float, float]:
+    left, top, width, height = map(float, box)
+    if not all(-1 <= value <= 2 for value in (left, top, width, height)):
+        raise ValueError(f"the box {box} is not in shares of the image's sides")
+    return left, top, width, height

@@ -1,0 +1,136 @@
+"""Labelling images with a checkpoint."""
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fgdg.site import exchange
+from fgdg.site.labels import TYPICAL, Tables, excluded_classes, read_labels, with_groups
+from fgdg.model.options import open_model, output_file
+from fgdg.site.site import (
+    check_readable,
+    class_numbers,
+    lacking_reference,
+    run_on_site,
+    warn_if_never_sure,
+    without_learned,
+)
+from fgdg.site.sorting import check_sort_folder, sort_images
+from fgdg.formats.tables import write_csv
+from fgdg.errors import FgdgError, require, setting
+from fgdg.evaluation.answers import Answerer
+from fgdg.methods import Method
+from fgdg.model.labelling import answerer_for, find_images, given_folders, label_images
+
+log = logging.getLogger(__name__)
+
+
+def predict(
+    model: Method | str | Path,
+    images: Any,
+    *,
+    output: str | Path | None = None,
+    max_error: float = 0.05,
+    labels: Tables | None = None,
+    new_classes: Sequence[str] = (),
+    classes: str | Path | Sequence[str] | None = None,
+    groups: str | Path | Mapping[str, str] | None = None,
+    detections: str | Path | None = None,
+    min_detection: float = 0.2,
+    sort: str | Path | None = None,
+    link: bool = False,
+    megadetector: str | Path | None = None,
+    label_studio: str | Path | None = None,
+    top_k: int = 5,
+    batch_size: int = 32,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """`model.predict`, with what is known of the site, and written to files. It is an error if no image can be read.
+
+    Args:
+        model: A model, or its checkpoint.
+        images: A file, a folder to search, a PIL image or an array, or a list of those.
+        output: A CSV file for the table.
+        max_error: The share of the answers that may be wrong.
+        labels: The filled-in audit of `assess`. The thresholds are then set on it, and not on the sources.
+        new_classes: Labels that are meant, though they look like a misspelt class.
+        classes: Those that occur at the site, as a list or a file.
+        groups: A group for each class, as a dict or a table with the columns label and group.
+        detections: MegaDetector's JSON file. Each animal's box is then labelled, in a row of its own.
+        min_detection: The least confidence of such a box.
+        sort: A folder to copy the images into, with a subfolder for each answer.
+        link: Make links there, and not copies.
+        megadetector: A JSON file to write in MegaDetector's format, which Timelapse reads.
+        label_studio: A JSON file of Label Studio tasks to write.
+        top_k: How many of the likeliest classes to list.
+        batch_size: Images that go through the model at once.
+        device: Where a checkpoint's model runs: auto, cpu, cuda, cuda:N or mps.
+    """
+    model, images = open_model(model, device), list(images) if hasattr(images, "__next__") else images
+    inputs, folders = find_images(images), given_folders(images)
+    task, excluded = with_groups(model.task, groups), excluded_classes(model.task, classes)
+    file = None if output is None else _spare_manifest(output_file(output, ".csv"))
+    megadetector = megadetector and output_file(megadetector, ".json", "megadetector")
+    label_studio = label_studio and output_file(label_studio, ".json", "label_studio")
+    jsons = [Path(each).expanduser().resolve() for each in (detections, megadetector, label_studio) if each]
+    require(len(set(jsons)) == len(jsons), "megadetector" if megadetector else "label_studio", jsons[-1:], "a new file")
+    if (sort or jsons) and not all(isinstance(image, str) for image in inputs):
+        raise FgdgError("images in memory have no files to sort or to list", "give files or folders")
+    sort = sort and check_sort_folder(sort, folders)
+    found = exchange.Detections(Path(detections).expanduser(), folders, min_detection) if detections else None
+
+    if model.temperature is None:
+        log.warning("these weights were not validated on source images, so the probabilities are not calibrated")
+    answerer = answerer_for(model, max_error, task, excluded)
+    if lack := lacking_reference(model):
+        if labels is not None:
+            raise FgdgError(*lack)
+        log.warning("%s, so the columns answer, status and novelty are left out; %s", *lack)
+    elif answerer is not None:
+        if labels is not None:
+            _set_thresholds(answerer, model, read_labels(labels, model.task.classes, new_classes), batch_size)
+        warn_if_never_sure(answerer)
+
+    boxes = None if found is None else found.boxes(inputs)
+    crops = inputs if boxes is None else boxes["input"].dropna().tolist()
+    table = label_images(model, crops, top_k, batch_size, answerer, task, excluded)
+    table = table if boxes is None else exchange.with_boxes(table, boxes)
+    check_readable(table["error"].dropna().tolist(), len(table), "; the column `error` says why")
+    if file is not None:
+        write_csv(table, file)
+    if megadetector:
+        exchange.write_megadetector(table, Path(megadetector), folders, found)
+    if label_studio:
+        exchange.write_label_studio(table, task.classes, Path(label_studio))
+    if sort:
+        sort_images(table, Path(sort), link)
+    return table
+
+
+def _set_thresholds(answerer: Answerer, model: Method, rows: pd.DataFrame, batch_size: int) -> None:
+    if (rows := rows[rows["chosen"] != TYPICAL]).empty:
+        raise FgdgError(
+            "those labels are of typical images, which would flatter the model",
+            f"set {setting('labels')} to the audit's table",
+        )
+    audit = run_on_site(model, None, rows, batch_size)[0]
+    audit = audit.take(without_learned(model, audit, audit.rows["labelled"].to_numpy()))
+    if not len(audit):
+        raise FgdgError("the model was adapted with those labels", f"set {setting('labels')} to those of other images")
+    answerer.set_thresholds(answerer.evidence(audit), class_numbers(audit.rows["label"], model.task.classes))
+
+
+def _spare_manifest(file: Path) -> Path:
+    """A manifest has the columns path and label too, and may well be called labels.csv."""
+    if file.is_file():
+        with file.open(errors="replace") as stream:
+            words = set(re.findall(r"[a-z]+", stream.read(4096).replace("\0", "").lower()))
+        if {"path", "label"} <= words and "probability" not in words:
+            raise FgdgError(
+                f"{file} looks like a manifest, and would be replaced", f"choose another {setting('output')}"
+            )
+    return file

@@ -1,0 +1,105 @@
+"""Giving a checkpoint the sample of its sources that new images are compared with."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from fgdg.data import DomainData
+from fgdg.training.evaluate import data_for, run_on_rows
+from fgdg.model.options import choose_device, new_checkpoint, stored_data
+from fgdg.errors import FgdgError, listing, setting
+from fgdg.evaluation.calibration import fit_temperature
+from fgdg.evaluation.outputs import Outputs, random_rows
+from fgdg.evaluation.scores import METRICS
+from fgdg.formats.checkpoint import Checkpoint
+from fgdg.formats.reference import Reference
+from fgdg.methods import Method
+from fgdg.model.loading import restore_method
+from fgdg.model.passes import run_model
+
+log = logging.getLogger(__name__)
+
+_TRAINING_IMAGES, _A_CLASS = 1000, 20
+"""How many training images are run again: the more of these two."""
+
+
+def calibrate(
+    ckpt: str | Path,
+    *,
+    output: str | Path,
+    held_out: Any = None,
+    data: dict[str, Any] | None = None,
+    device: str = "auto",
+) -> Path:
+    """Copy a checkpoint, and add what `assess`, `adapt` and the answers of `predict` need. The weights stay.
+
+    Args:
+        ckpt: One of release 0.1, a last.ckpt, or one whose run held no images out.
+        output: The checkpoint to write.
+        held_out: Labelled images like the sources, which the model was not trained on. By default the run's own
+            training and validation images are used.
+        data: Arguments of the data module to change, such as `root` if the run's data has moved.
+        device: auto, cpu, cuda, cuda:N or mps.
+    """
+    checkpoint = Checkpoint.read(ckpt)
+    file, model = new_checkpoint(output, checkpoint), restore_method(checkpoint).to(choose_device(device))
+    if held_out is not None:
+        module = data_for(model.task, held_out, data)
+        outputs = run_on_rows(model, module, _sampled(module.test_rows, Reference.most_images(len(model.task.classes))))
+        reference = _reference(outputs, len(outputs))
+    else:
+        if checkpoint.data is None or checkpoint.data["arguments"]["selection"] != "source_val":
+            raise FgdgError(
+                f"the run of {ckpt} held no source images out",
+                f"set {setting('held_out')} to a folder or a manifest of labelled images that it was not trained on",
+            )
+        module = stored_data(checkpoint, model.task, data or {}, checkpoint.split["val"])
+        table, validation = module.index.table, module.val_rows
+        table = table[table["domain"].isin(model.task.sources) & table["label"].isin(model.task.classes)]
+        training = table[~table["path"].isin(validation["path"]) & ~table["split"].isin(["val", "test"])]
+        reference = source_reference(model, module, training, validation)
+    if lacking := [model.task.classes[fine] for fine in (reference.counts == 0).nonzero()[:, 0].tolist()]:
+        log.warning("no image shows %s, so images of those classes will be called unknown", listing(lacking))
+    if model.temperature is None and len(reference.logits):
+        rows = pd.DataFrame({"fine": reference.fine[: len(reference.logits)].numpy()})
+        unscored: dict[str, Any] = {**dict.fromkeys(METRICS), "n": 0, "domains": {}}
+        temperature = fit_temperature(Outputs(rows, reference.logits))
+        checkpoint.record["val"] = (checkpoint.val or unscored) | {"temperature": temperature}
+    checkpoint.record["reference"] = reference.as_dict()
+    checkpoint.drop_training_state()
+    checkpoint.write(file)
+    return file
+
+
+def add_reference(best: Checkpoint, model: Method, data: DomainData) -> None:
+    """Write the reference into the best.ckpt of a run that has just ended. `model` holds its weights."""
+    validation = data.val_rows if model.temperature is not None else data.val_rows.iloc[:0]
+    model.source_reference = source_reference(model, data, data.rows[data.rows["split"] == "train"], validation)
+    best.record["reference"], best.record["val"] = model.source_reference.as_dict(), model.val_scores
+    best.write(best.path)
+
+
+def source_reference(model: Method, data: DomainData, training: pd.DataFrame, validation: pd.DataFrame) -> Reference:
+    """Run the model on a bounded sample of these rows."""
+    names = pd.Index(model.task.classes)
+    validation = _sampled(validation, Reference.most_held_out(len(names)))
+    fine = torch.from_numpy(names.get_indexer(training["label"]))
+    count = min(max(_TRAINING_IMAGES, _A_CLASS * len(names)), Reference.most_images(len(names)) - len(validation))
+    rows = pd.concat([validation, training.iloc[Reference.balanced(fine)[:count].numpy()]])
+    known = rows[["group"]].assign(fine=names.get_indexer(rows["label"]))
+    outputs, _ = run_model(model, data.inputs(rows), data.batch_size, known, store=False)
+    reference = _reference(outputs, int((outputs.rows["input"] < len(validation)).sum()))
+    return replace(reference, counts=torch.bincount(fine, minlength=len(names)).maximum(reference.counts))
+
+
+def _reference(outputs: Outputs, held_out: int) -> Reference:
+    logits = outputs.logits(slice(held_out))
+    return Reference.sample(outputs.features, outputs.fine, torch.arange(held_out), logits, outputs.rows["group"])
+
+
+def _sampled(rows: pd.DataFrame, most: int) -> pd.DataFrame:
+    return rows.iloc[random_rows(len(rows), most).numpy()]

@@ -1,0 +1,81 @@
+"""Scoring a trained model on labelled images."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fgdg.data import DomainData, Task
+from fgdg.data.sources import describe_source
+from fgdg.model.options import open_model
+from fgdg.errors import FgdgError, setting
+from fgdg.evaluation.outputs import Outputs
+from fgdg.evaluation.scores import score
+from fgdg.formats.predictions import FILE, RunPredictions
+from fgdg.methods import Method
+from fgdg.model.passes import run_model
+
+
+def evaluate(
+    model: Method | str | Path,
+    source: Any,
+    *,
+    data: dict[str, Any] | None = None,
+    batch_size: int = 32,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Score a model on every labelled image of `source`, whatever its domains and splits are called.
+
+    ```python
+    fgdg.evaluate(run.model, "other_photos")["top1"]
+    ```
+
+    Args:
+        model: A model, or its checkpoint.
+        source: A folder, a manifest, a DataFrame, a dict of Datasets or a data module, as for `fit`.
+        data: Arguments of the data module, such as `{"unseen_classes": "skip"}`.
+        batch_size: Images that go through the model at once.
+        device: Where a checkpoint's model runs: auto, cpu, cuda, cuda:N or mps.
+
+    Returns:
+        `top1`, `top5`, `mean_class`, `coarse`, `macro_f1` and `worst_group`, from 0 to 1, and the number of images
+        `n`. `domains` has the same for each domain, and `skipped` counts the images that were left out.
+    """
+    model = open_model(model, device)
+    module = data_for(model.task, source, data)
+    outputs = run_on_rows(model, module, module.test_rows, batch_size)
+    return score(outputs, model.task) | {"skipped": module.skipped}
+
+
+def data_for(task: Task, source: Any, arguments: dict[str, Any] | None = None) -> DomainData:
+    """A data module whose test rows are all the labelled images of `source`."""
+    if isinstance(source, DomainData):
+        module = source.replaced(**arguments) if arguments else source
+    else:
+        cls, own = describe_source(source)
+        # The pass finds an unreadable image by itself, and so none is decoded twice.
+        given: dict[str, Any] = {"verify": False, **(arguments or {})}
+        module = cls(**own, **given)
+    return module.for_model(task, everything=True)
+
+
+def run_on_rows(model: Method, data: DomainData, rows: pd.DataFrame, batch_size: int = 32) -> Outputs:
+    """The outputs for labelled rows of a data module."""
+    known = rows.filter(["path", "domain", "group", "subgroup"])
+    known = known.assign(fine=pd.Index(model.task.classes).get_indexer(rows["label"]))
+    outputs, problems = run_model(model, data.inputs(rows), batch_size, known)
+    if problems and data.unreadable != "skip":
+        raise FgdgError(
+            f"{len(problems)} of {len(rows)} images cannot be read",
+            next(iter(problems.values())),
+            f"repair them, or set {setting('data.unreadable', 'skip')}",
+        )
+    return outputs
+
+
+def save_predictions(outputs: Outputs, task: Task, folder: Path) -> None:
+    """Write what the model said of each test image into a run's folder."""
+    rows = outputs.rows
+    label, predicted = ([task.classes[fine] for fine in each.tolist()] for each in (outputs.fine, outputs.predicted))
+    groups = rows["group"].tolist() if "group" in rows else [""] * len(rows)
+    RunPredictions(rows["path"].tolist(), rows["domain"].tolist(), label, predicted, groups).write(folder / FILE)
