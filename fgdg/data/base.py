@@ -29,7 +29,7 @@ from fgdg.images.cache import prepare_cache
 from fgdg.images.reading import UnreadableImage
 from fgdg.images.rendering import Rendering, ValueRange
 from fgdg.data.loaders import Loaders
-from fgdg.data.plan import Plan, Roles, Settings, Skipped, scoring_plan, training_plan
+from fgdg.data.plan import Plan, Roles, Selection, Settings, Skipped, scoring_plan, training_plan
 from fgdg.data.resuming import packed_rows, resumed_plan
 from fgdg.data.screening import check_subgroups
 from fgdg.data.splits import with_holdout
@@ -224,15 +224,37 @@ class DomainData(LightningDataModule):
         other.seed = arguments.get("seed", self.seed)
         return other
 
-    def for_model(self, task: Task, val_paths: list[str] | None = None, everything: bool = False) -> Self:
+    def for_cross_validation(self) -> Self:
+        """A new data module that holds out no images at random, since folds take their place.
+
+        A validation split of the data's own is kept. The stored arguments keep the rule that was asked for.
+        """
+        other = self.replaced()
+        other.index = self.index
+        table = self.index.table
+        own_split = (table["split"][table["domain"].isin(self.roles[0])] == "val").any()
+        if self.selection == "source_val" and not (own_split or self.holdout or self.validation_domains):
+            other.selection = "last"
+        return other
+
+    def for_model(
+        self,
+        task: Task,
+        val_paths: list[str] | None = None,
+        everything: bool = False,
+        *,
+        selection: Selection | None = None,
+    ) -> Self:
         """A new data module that scores a trained model. The domains that are not scored need not be on disk.
 
         Args:
             task: The model's. It gives the class map, and how images are shown.
             val_paths: Score these validation images. By default, the targets and the sources' test splits are scored.
             everything: Make every labelled image a target, whatever its domain or its split is called.
+            selection: The rule that chose the model's checkpoint. By default, this module's.
         """
         other = copy.copy(self)
+        other.selection = selection or self.selection
         other.trainer, other._hparams = None, copy.copy(self.hparams)
         other._score(_Scoring(task, val_paths, everything))
         return other
