@@ -17,12 +17,12 @@ from fgdg.data.benchmarks.remote_sensing import RemoteSensing
 from fgdg.data.benchmarks.terra_incognita import TerraIncognita
 from fgdg.data.benchmarks.vlcs import VLCS
 from fgdg.data.contracts import Batch, Needs
-from fgdg.images.task import Task
 from fgdg.data.folder import Folder
 from fgdg.data.in_memory import Datasets, Table
 from fgdg.data.index import Index
-from fgdg.images.reading import read_image
 from fgdg.data.manifest import Manifest
+from fgdg.images.reading import read_image
+from fgdg.images.task import Task
 
 __all__ = [
     "PACS",

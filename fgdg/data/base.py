@@ -16,28 +16,28 @@ from torch.utils.data import DataLoader
 
 from fgdg.data.archives import Archive, command
 from fgdg.data.arguments import SelectionMetric, Transform, check_arguments
-from fgdg.images.augment import augmentation_names, transform_name
 from fgdg.data.batching import Batching, Layout
 from fgdg.data.contracts import Needs
-from fgdg.images.task import Task
 from fgdg.data.dataset import Images
 from fgdg.data.device_augment import augment_training_batch
 from fgdg.data.domains import Names, as_names, choose_roles
 from fgdg.data.index import Index
-from fgdg.images.inputs import ImageInput
-from fgdg.images.cache import prepare_cache
-from fgdg.images.reading import UnreadableImage
-from fgdg.images.rendering import Rendering, ValueRange
 from fgdg.data.loaders import Loaders
 from fgdg.data.plan import Plan, Roles, Selection, Settings, Skipped, scoring_plan, training_plan
 from fgdg.data.resuming import packed_rows, resumed_plan
 from fgdg.data.screening import check_subgroups
 from fgdg.data.splits import with_holdout
 from fgdg.data.task import labelled_roles, training_task
-from fgdg.images.views import Views
 from fgdg.errors import FgdgError, setting
 from fgdg.extensions import Registry, class_name
 from fgdg.formats.files import plain
+from fgdg.images.augment import augmentation_names, transform_name
+from fgdg.images.cache import prepare_cache
+from fgdg.images.inputs import ImageInput
+from fgdg.images.reading import UnreadableImage
+from fgdg.images.rendering import Rendering, ValueRange
+from fgdg.images.task import Task
+from fgdg.images.views import Views
 from fgdg.seeds import derive, run_seed
 
 

@@ -12,11 +12,11 @@ from torch.utils.data import Dataset
 
 from fgdg.data.contracts import AdaptationBatch, Batch
 from fgdg.data.index import Index
-from fgdg.images.reading import UnreadableImage
 from fgdg.data.plan import Plan
 from fgdg.data.samplers import Draw
-from fgdg.images.views import Views
 from fgdg.errors import FgdgError, setting
+from fgdg.images.reading import UnreadableImage
+from fgdg.images.views import Views
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
-from fgdg.images.augment import BLUR_SHARE, BLUR_SIGMAS, GREY_SHARE, augmentation, seeded
 from fgdg.data.contracts import AdaptationBatch, Batch
+from fgdg.images.augment import BLUR_SHARE, BLUR_SIGMAS, GREY_SHARE, augmentation, seeded
 from fgdg.ops import ranks
 from fgdg.seeds import derive
 

@@ -13,8 +13,8 @@ from tqdm import tqdm
 from fgdg.data.archives import DRIVE, Archive, command
 from fgdg.data.base import DomainData
 from fgdg.data.benchmarks import downloadable
-from fgdg.data.unpacking import BadArchive, check_kind, unpack
 from fgdg.data.screening import doubts
+from fgdg.data.unpacking import BadArchive, check_kind, unpack
 from fgdg.errors import FgdgError, listing, setting
 
 __all__ = ["download"]

@@ -8,10 +8,10 @@ import pandas as pd
 
 from fgdg.data.base import DomainData
 from fgdg.data.index import ONLY_DOMAIN, Index
-from fgdg.images.walking import list_images
 from fgdg.data.layouts import EXPECTED, Place, Tree
 from fgdg.data.names import SKIP, given_splits, join_numbers
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.images.walking import list_images
 
 log = logging.getLogger(__name__)
 

@@ -14,14 +14,14 @@ import pandas as pd
 from torch import Tensor
 from torch.utils.data import IterableDataset, Subset
 
-from fgdg.images.augment import seeded
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index, Locator
+from fgdg.data.manifest import index_table
+from fgdg.errors import FgdgError, setting
+from fgdg.images.augment import seeded
 from fgdg.images.inputs import Item, open_image
 from fgdg.images.reading import UnreadableImage, fit_rendering
 from fgdg.images.rendering import Notes, Rendering, ValueRange
-from fgdg.data.manifest import index_table
-from fgdg.errors import FgdgError, setting
 
 
 class Table(DomainData):

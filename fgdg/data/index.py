@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from fgdg.errors import FgdgError, listing
 from fgdg.images.inputs import ImageInput, Region, parse_box
 from fgdg.images.reading import find_unreadable, fit_rendering
 from fgdg.images.rendering import Notes, Rendering, ValueRange
-from fgdg.errors import FgdgError, listing
 
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),

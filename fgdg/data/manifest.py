@@ -11,11 +11,11 @@ import pandas as pd
 
 from fgdg.data.base import DomainData
 from fgdg.data.index import ONLY_DOMAIN, Index
-from fgdg.images.listed_paths import files_of
-from fgdg.formats.spreadsheets import read_table
-from fgdg.images.walking import LITTER
 from fgdg.data.names import HELD_OUT, SKIP, given_splits, join_numbers, split_called, warn_of_missing
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.formats.spreadsheets import read_table
+from fgdg.images.listed_paths import files_of
+from fgdg.images.walking import LITTER
 
 log = logging.getLogger(__name__)
 

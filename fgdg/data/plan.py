@@ -9,14 +9,14 @@ from typing import Literal
 import pandas as pd
 
 from fgdg.data import screening
-from fgdg.images.task import Task
 from fgdg.data.index import Index
-from fgdg.images.rendering import Rendering
 from fgdg.data.names import as_known
 from fgdg.data.relocation import relocated
 from fgdg.data.splits import split_apart, split_record
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.split import Split
+from fgdg.images.rendering import Rendering
+from fgdg.images.task import Task
 
 log = logging.getLogger(__name__)
 

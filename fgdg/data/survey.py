@@ -10,10 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from fgdg.data.base import DomainData
-from fgdg.images.rendering import Notes
 from fgdg.data.plan import Plan
 from fgdg.data.screening import doubts
 from fgdg.errors import FgdgError, listing
+from fgdg.images.rendering import Notes
 
 
 @dataclass

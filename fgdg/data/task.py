@@ -2,13 +2,13 @@
 
 import logging
 
-from fgdg.images.task import Task
 from fgdg.data.index import Index
-from fgdg.images.rendering import ValueRange
 from fgdg.data.plan import Roles, Settings, keeps_validation
-from fgdg.images.views import Views
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.files import plain
+from fgdg.images.rendering import ValueRange
+from fgdg.images.task import Task
+from fgdg.images.views import Views
 
 log = logging.getLogger(__name__)
 

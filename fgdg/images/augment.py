@@ -14,9 +14,9 @@ import torch
 from PIL import Image, ImageFilter
 from torchvision.transforms import v2
 
-from fgdg.images.reading import UnreadableImage, as_image
 from fgdg.errors import FgdgError, listing, require, setting
 from fgdg.extensions import imported
+from fgdg.images.reading import UnreadableImage, as_image
 
 AUGMENTATIONS = ("rand_augment", "trivial_augment", "greyscale", "blur")
 GREY_SHARE, BLUR_SHARE = 0.1, 0.5

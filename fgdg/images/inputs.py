@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from fgdg.errors import FgdgError
 from fgdg.images.augment import seeded
 from fgdg.images.reading import UnreadableImage, as_image, read_image
 from fgdg.images.rendering import Rendering
-from fgdg.errors import FgdgError
 
 
 @dataclass(frozen=True)

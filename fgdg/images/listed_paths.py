@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from fgdg.images.walking import SUFFIXES
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.images.walking import SUFFIXES
 
 log = logging.getLogger(__name__)
 

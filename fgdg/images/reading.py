@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 from PIL import Image, UnidentifiedImageError
 from tqdm import tqdm
 
+from fgdg.errors import FgdgError
 from fgdg.images.rasters import Raster, decode, from_memory
 from fgdg.images.rendering import SPOILT, Notes, Rendering, ValueRange, fit
 from fgdg.images.walking import SUFFIXES, list_images  # noqa: F401
-from fgdg.errors import FgdgError
 
 _ALWAYS_8_BIT = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".webp", ".bmp", ".gif", ".avif", ".heic", ".heif", ".hif")
 _FITTED_ON, _NAMED = 256, 3

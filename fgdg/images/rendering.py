@@ -10,8 +10,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from PIL import Image
 
-from fgdg.images.rasters import Raster
 from fgdg.errors import listing, require, setting
+from fgdg.images.rasters import Raster
 
 ValueRange = tuple[float, float] | Literal["image"] | None
 """The values that become black and white; or `image`, to stretch each by itself; or None, to fit them."""

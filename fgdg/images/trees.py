@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fgdg.images.walking import list_images
 from fgdg.errors import FgdgError, listing
+from fgdg.images.walking import list_images
 
 Folders = tuple[str, ...]
 """The folders above an image, outermost first. They begin with the last two of the root's own path."""

@@ -14,10 +14,10 @@ from torch import Tensor
 from torchvision.transforms import v2
 
 from fgdg.images.augment import augmentation, find_transform, seeded, transformed
-from fgdg.images.task import Task
-from fgdg.images.inputs import ImageInput, Region, open_image
 from fgdg.images.cache import cached
+from fgdg.images.inputs import ImageInput, Region, open_image
 from fgdg.images.rendering import Rendering
+from fgdg.images.task import Task
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's sides."""

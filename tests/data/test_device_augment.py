@@ -4,8 +4,8 @@ from lightning.pytorch import LightningModule, Trainer
 from torchvision.transforms.v2 import functional
 
 from fgdg.data import Datasets, device_augment
-from fgdg.images.augment import AUGMENTATIONS
 from fgdg.data.device_augment import adjust_colours, augment_batch, blur
+from fgdg.images.augment import AUGMENTATIONS
 
 
 def test_colours_change_as_in_torchvision():

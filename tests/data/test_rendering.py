@@ -12,9 +12,9 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 from fgdg import FgdgError
 from fgdg.data import read_image
+from fgdg.formats.files import plain
 from fgdg.images.reading import UnreadableImage, as_image, fit_rendering
 from fgdg.images.rendering import Rendering
-from fgdg.formats.files import plain
 
 RGB = np.random.default_rng(0).integers(0, 256, (20, 24, 3)).astype(np.uint8)
 WIDE, PLANES, GREY = RGB.astype(np.uint16), np.moveaxis(RGB, -1, 0), RGB[..., :1].repeat(3, -1)

@@ -12,8 +12,8 @@ from fgdg.data.archives import Archive
 from fgdg.data.base import DomainData
 from fgdg.data.benchmarks.cub import CUB_ARCHIVE, in_cub
 from fgdg.data.index import Index, numbered_taxonomy
-from fgdg.images.trees import Folders, find_classes
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.images.trees import Folders, find_classes
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ import pandas as pd
 from fgdg.data.archives import RESEARCH_ONLY, Archive, files_near
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index, numbered_taxonomy
-from fgdg.images.trees import Folders, find_classes
 from fgdg.errors import FgdgError
+from fgdg.images.trees import Folders, find_classes
 
 MODELS = 281
 _FIRST_OF_MAKE = (

@@ -8,8 +8,8 @@ import pandas as pd
 from fgdg.data.archives import DRIVE, RESEARCH_ONLY, Archive
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index, numbered_taxonomy
-from fgdg.images.trees import Folders, find_classes
 from fgdg.errors import FgdgError, setting
+from fgdg.images.trees import Folders, find_classes
 
 CUB_ARCHIVE = Archive(
     "CUB-200-2011",

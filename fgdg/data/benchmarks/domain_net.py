@@ -7,8 +7,8 @@ from typing import ClassVar
 from fgdg.data.archives import Archive, files_near
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index
-from fgdg.images.trees import Folders, find_classes
 from fgdg.errors import FgdgError, listing
+from fgdg.images.trees import Folders, find_classes
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from fgdg.data.index import SPLITS, Index
-from fgdg.images.reading import list_images
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.images.reading import list_images
 
 _SPLITS = SPLITS | {"crossval": "val"}
 
