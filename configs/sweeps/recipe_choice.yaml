@@ -1,5 +1,5 @@
 # Candidates for the recipe of folder.yaml and manifest.yaml: fgdg sweep recipe_choice.yaml
-# The images are below data/. docs/results.md describes them, and docs/recipes.md gives the figures.
+# The images are below data/. docs/results.md describes them.
 format: 1
 flags:
   model.backbone: facebook/dinov2-small
