@@ -1,6 +1,6 @@
-"""Writes `format_1.tar.xz` and `surface.json` with the fgdg that is imported, which must be commit 8829cad.
+"""Writes `release_0_1.tar.xz` with the fgdg that is imported, which must be commit 8829cad.
 
-    PYTHONPATH=CHECKOUT_OF_8829cad python tests/released/make_golden.py
+    PYTHONPATH=CHECKOUT_OF_8829cad python tests/released/make_release_0_1.py
 
 Most channels of each backbone start at zero and stay there, so the checkpoints shrink to a few kilobytes.
 """
@@ -27,7 +27,7 @@ from fgdg.data import DomainData, Task
 from fgdg.methods import Method
 
 HERE = Path(__file__).parent.absolute()
-SURFACE = runpy.run_path(str(HERE / "surface.py"))
+GOLDEN = runpy.run_path(str(HERE / "golden.py"))
 SHARED = (
     "--config folder.yaml --config resnet18.yaml --data.root photos --data.targets [c] --data.image_size 32 "
     "--data.batch_size 8 --data.num_workers 0 --data.val_fraction 0.25 --model.schedule constant "
@@ -117,7 +117,7 @@ def weight_names():
     for name in [*names.split(), "facebook/dinov2-small", "vmamba_mini", "vim_tiny"]:
         with contextlib.suppress(fgdg.FgdgError):
             models[name] = create_backbone(name)
-    return {name: SURFACE["weight_digest"](model) for name, model in models.items()}
+    return {name: GOLDEN["weight_digest"](model) for name, model in models.items()}
 
 
 def anonymous(member):
@@ -127,7 +127,6 @@ def anonymous(member):
 
 
 if __name__ == "__main__":
-    (HERE / "surface.json").write_text(SURFACE["as_json"](SURFACE["surface"]()))
     description = DomainData.description
     DomainData.description = lambda self: relative(description(self))
     with tempfile.TemporaryDirectory() as scratch:
@@ -136,5 +135,5 @@ if __name__ == "__main__":
         draw_photos()
         make_runs()
         make_sweep()
-        with tarfile.open(HERE / "format_1.tar.xz", "w:xz", preset=9) as archive:
+        with tarfile.open(HERE / "release_0_1.tar.xz", "w:xz", preset=9) as archive:
             archive.add(".", filter=anonymous)

@@ -1,9 +1,8 @@
-"""Files that release 0.1 stored give the results that it gave. `make_golden.py` made them."""
+"""Files that release 0.1 stored give the results that it gave. `make_release_0_1.py` made them."""
 
 import io
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +15,14 @@ import fgdg
 from fgdg.backbones import create_backbone
 from fgdg.cli import main
 from fgdg.data import Task
-from fgdg.methods import Method
-from tests.released.surface import weight_digest
+from tests.released.golden import unpack, weight_digest
 
 RUNS = ["fact_dml", "erm", "hssh"]
 
 
 @pytest.fixture(autouse=True)
 def golden(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack("0_1", tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
@@ -110,10 +107,11 @@ def test_a_saved_config_repeats_its_run_which_shares_a_row_with_the_old_ones(fgd
 
 
 def test_weights_keep_their_names_shapes_and_order():
-    task, then = Task(["a", "b"], {"coarse": ["x", "y"]}, "coarse", ["p", "q"], 32), stored("weight_names.json")
-    methods = Method.registry
-    now = {
-        name: weight_digest(methods[name](task=task, backbone="convnet") if name in methods else create_backbone(name))
-        for name in then
-    }
-    assert now == then
+    task = Task(["a", "b"], {"coarse": ["x", "y"]}, "coarse", ["p", "q"], 32)
+
+    def built(name):
+        is_method = name[0].isupper()
+        return getattr(fgdg.methods, name)(task=task, backbone="convnet") if is_method else create_backbone(name)
+
+    then = stored("weight_names.json")
+    assert {name: weight_digest(built(name)) for name in then} == then

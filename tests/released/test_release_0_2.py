@@ -1,0 +1,152 @@
+"""Files that release 0.2 stored give the results that it gave. `make_release_0_2.py` made them.
+
+What a model computes must never change. What it will stand by is a policy, and has tests of its own.
+"""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import open_clip
+import pandas as pd
+import pytest
+
+import fgdg
+from fgdg.cli import main
+from tests.released import golden
+from tests.released.golden import ASSESSED, CHECKPOINTS, EXPORTED
+
+POLICY = ["answer", "status"]
+QUICK = CHECKPOINTS["quick"]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    golden.unpack("0_2", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "Tiny", golden.TINY_CLIP)
+    monkeypatch.setitem(open_clip.pretrained._PRETRAINED, "Tiny", golden.TINY_CLIP_TAGS)
+
+
+def stored(name):
+    return json.loads(Path(f"then/{name}.json").read_text())
+
+
+def predicted(ckpt, *flags):
+    main(["predict", ckpt, "site", "--output", "now.csv", *flags])
+    return pd.read_csv("now.csv")
+
+
+def reported(runs, capsys):
+    capsys.readouterr()
+    main(["report", runs, "--format", "csv"])
+    return pd.read_csv(io.StringIO(capsys.readouterr().out))
+
+
+def assert_same_figures(now, then):
+    for key in ("images", "unreadable", "audited", "adapted_to"):
+        assert now[key] == then[key], key
+    for key in ("source_val", "signals", "accuracy"):
+        assert now[key] == pytest.approx(then[key], abs=1e-3), key
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_checkpoint_gives_the_logits_that_it_gave(name):
+    now = golden.logits(fgdg.load_model(CHECKPOINTS[name]))
+    np.testing.assert_allclose(now, stored(f"{name}_logits"), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_checkpoint_gives_the_labels_probabilities_and_novelty_that_it_gave(name):
+    then = pd.read_csv(f"then/{name}.csv")
+    now = predicted(CHECKPOINTS[name])
+    assert list(now.columns[: len(then.columns)]) == list(then.columns)
+    computed = then.drop(columns=POLICY, errors="ignore")
+    pd.testing.assert_frame_equal(now[computed.columns], computed, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ASSESSED)
+def test_a_checkpoint_is_assessed_with_the_figures_that_it_had(name):
+    assert_same_figures(fgdg.assess(CHECKPOINTS[name], "site"), stored(f"{name}_assessed"))
+
+
+def test_a_checkpoint_of_release_0_1_is_calibrated_and_assessed_as_it_was(tmp_path, monkeypatch):
+    then = stored("release_0_1_assessed")
+    golden.unpack("0_1", tmp_path / "older")
+    monkeypatch.chdir(tmp_path / "older")
+    main(["calibrate", "erm/version_0/best.ckpt", "--output", "calibrated.ckpt"])
+    assert_same_figures(fgdg.assess("calibrated.ckpt", "photos/c"), then)
+
+
+@pytest.mark.parametrize("labels", ["assessment/audit.csv", "assessment"])
+def test_a_filled_audit_measures_what_it_measured(labels):
+    main(["assess", QUICK, "site", "--labels", labels, "--output", "assessment", "--ask", "10", "--audit", "20"])
+    assert_same_figures(json.loads(Path("assessment/assessment.json").read_text()), stored("audited"))
+
+
+@pytest.mark.parametrize("name", ["quick", "fact"])
+def test_a_filled_table_adapts_a_checkpoint_as_it_did(name):
+    main(["adapt", CHECKPOINTS[name], "site", "--labels", "assessment/to_label.csv", "--output", "now.ckpt"])
+    now = fgdg.load_model("now.ckpt")
+    assert now.task.classes == fgdg.load_model(CHECKPOINTS[f"adapted_{name}"]).task.classes
+    np.testing.assert_allclose(golden.logits(now), stored(f"adapted_{name}_logits"), atol=1e-2, rtol=1e-2)
+
+
+@pytest.mark.parametrize("name", EXPORTED)
+def test_a_checkpoint_exports_as_it_did(name):
+    main(["export", CHECKPOINTS[name], "--output", "model.onnx"])
+    now = golden.onnx_content("model.onnx")
+    then = stored(f"{name}_exported")
+    for output in ("logits", "probabilities"):
+        np.testing.assert_allclose(now.pop(output), then.pop(output), atol=1e-4, rtol=1e-4)
+    assert now == then
+
+
+def test_a_run_resumes_to_the_weights_that_the_release_reached():
+    last = CHECKPOINTS["last"]
+    main(["fit", "--ckpt_path", last, *golden.RESUME.split(), "--trainer.default_root_dir", "runs/hssh"])
+    assert np.abs(np.subtract(stored("resumed"), stored("last_logits"))).max() > 0.1
+    np.testing.assert_allclose(golden.logits(fgdg.load_model(last)), stored("resumed"), atol=1e-2)
+
+
+@pytest.mark.parametrize("name", ["quick", "fact"])
+def test_a_run_opens_and_scores_as_it_did(name):
+    run = fgdg.load_run(f"runs/{name}")
+    assert fgdg.evaluate(run.model, "photos/woodcut")["top1"] == run.results["targets"]["woodcut"]["top1"]
+
+
+@pytest.mark.parametrize(("runs", "table"), [("runs", "runs"), ("ledger.jsonl", "ledger")])
+def test_runs_and_ledgers_give_their_tables(runs, table, capsys):
+    then = pd.read_csv(f"then/{table}.csv")
+    pd.testing.assert_frame_equal(reported(runs, capsys)[then.columns], then)
+
+
+def test_a_sweep_finds_its_runs_in_the_ledger():
+    result = fgdg.sweep("sweep.yaml", output="sweep", ledger="ledger.jsonl", launch=False)
+    assert (result.finished, result.total, result.commands) == (4, 4, [])
+
+
+class TestPolicy:
+    """Which images a model stands by. A release may change this on purpose, and then says so in the changelog."""
+
+    @pytest.mark.parametrize("name", ASSESSED)
+    def test_answers(self, name):
+        pd.testing.assert_frame_equal(predicted(CHECKPOINTS[name])[POLICY], pd.read_csv(f"then/{name}.csv")[POLICY])
+
+    def test_answers_after_an_audit(self):
+        now = predicted(QUICK, "--labels", "assessment/audit.csv")
+        pd.testing.assert_frame_equal(now[POLICY], pd.read_csv("then/audited.csv")[POLICY])
+
+    @pytest.mark.parametrize("name", ASSESSED)
+    def test_verdict(self, name):
+        now = fgdg.assess(CHECKPOINTS[name], "site")
+        then = stored(f"{name}_assessed")
+        assert now["thresholds"] == pytest.approx(then["thresholds"], rel=1e-3)
+        for key in ("trust", "statuses", "classes"):
+            assert now[key] == then[key], key
+
+    def test_filled_tables_are_left_as_they_are(self):
+        tables = {file: file.read_bytes() for file in Path("assessment").glob("*.csv")}
+        main(["assess", QUICK, "site", "--output", "assessment"])
+        assert {file: file.read_bytes() for file in tables} == tables
