@@ -1,14 +1,18 @@
 # Each target sets itself up in .venv, and needs only Python 3.11 or later.
 PYTHON ?= python3
 BIN = .venv/bin
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
 
-.PHONY: demo test lint docs install
+.PHONY: demo test quick lint docs install
 
 demo: install
 	$(BIN)/fgdg fit --config demo.yaml
 
 test: .venv/dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
+	$(PYTEST)
+
+quick: .venv/dev
+	$(PYTEST) -m "not slow"
 
 lint: .venv/dev
 	$(BIN)/ruff check .
