@@ -7,15 +7,15 @@ from fgdg.errors import FgdgError
 
 if TYPE_CHECKING:
     from fgdg.api import check, fit, load_model, load_run, report
+    from fgdg.model.export import export
+    from fgdg.model.zero_shot import zero_shot
     from fgdg.site.adapt import adapt
     from fgdg.site.assess import assess
+    from fgdg.site.predict import predict
+    from fgdg.sweeps.sweep import sweep
     from fgdg.training.calibrate import calibrate
     from fgdg.training.evaluate import evaluate
     from fgdg.training.explain import explain
-    from fgdg.model.export import export
-    from fgdg.site.predict import predict
-    from fgdg.model.zero_shot import zero_shot
-    from fgdg.sweeps.sweep import sweep
     from fgdg.training.run import Run
 
 __all__ = [

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from fgdg.methods import Method
+    from fgdg.model.model import Model
     from fgdg.training.check import Check
     from fgdg.training.settings import Settings
 
@@ -124,7 +125,7 @@ def load_run(folder: str | Path, *, backbone: "nn.Module | None" = None) -> Run:
     return Run(file.parent, Results.read(file).content, backbone)
 
 
-def load_model(ckpt: str | Path, *, backbone: "nn.Module | None" = None) -> "Method":
+def load_model(ckpt: str | Path, *, backbone: "nn.Module | None" = None) -> "Model":
     """The model in a checkpoint, in evaluation mode on the CPU. It needs no config, data or network.
 
     Calling it turns RGB images (B, 3, H, W) in [0, 1] into logits for `model.task.classes`, and `model.predict` labels

@@ -12,7 +12,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from fgdg.errors import FgdgError
+from fgdg.errors import FgdgError, listing, setting, typing_flags
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +89,30 @@ class Registry(dict[str, Any]):
 
     def find(self, name: str) -> Any:
         """The class of a bare name or of a `class_name`, or None. A user's class may have moved to another module."""
+        import_module(f"fgdg.{self.group}")  # Like an installed package's, fgdg's own register when they are imported.
         installed(self.group)
         module, _, bare = name.rpartition(".")
         found = self._by_path.get(name) or self.get(bare)
         meant_own = module and module.partition(".")[0] != "fgdg"
         return None if found and meant_own and is_stock(found) else found
+
+    def require(self, name: str) -> Any:
+        """The class that a checkpoint names."""
+        found = self.find(name)
+        if found is not None:
+            return found
+        module = name.rpartition(".")[0]
+        if not module:
+            raise FgdgError(
+                f"the checkpoint was made with {name}, which is not one of {listing(sorted(self), 20)}",
+                f"import the module that defines it first{' with ' + setting('import') if typing_flags() else ''}, "
+                "or upgrade fgdg",
+            )
+        module = "the_module_that_defines_it" if module == "__main__" else module
+        remedy = f"add {setting('import', module)}" if typing_flags() else f"run `import {module}` first"
+        raise FgdgError(
+            f"the checkpoint was made with {name}, which is not imported", f"if you trust that code, {remedy}"
+        )
+
+
+METHODS = Registry("methods")

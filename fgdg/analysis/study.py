@@ -10,12 +10,11 @@ import torch
 from torch import Tensor
 
 from fgdg.data import DomainData
-from fgdg.images.inputs import ImageInput
 from fgdg.errors import FgdgError, require, setting
 from fgdg.evaluation.outputs import Outputs
+from fgdg.images.inputs import ImageInput
 from fgdg.methods import Method
-from fgdg.methods.base.evaluation import Predictions
-from fgdg.model.passes import evaluating, read_batches, run_model
+from fgdg.model.passes import evaluating, pass_over, read_batches
 from fgdg.ops.style import Style, style_of
 
 log = logging.getLogger(__name__)
@@ -42,7 +41,7 @@ class Study:
         data: Its sources and targets. A domain that is not on disk is left out.
         name: What the figures call the model. By default, its method.
         images: The size of the sample. By default 8 images a class, and from 320 to 1600.
-        predictions: The model's `test_outputs` or `val_outputs` on `data`, to save making them again.
+        predictions: The model's outputs for the test or validation images of `data`, to save making them again.
     """
 
     def __init__(
@@ -52,12 +51,10 @@ class Study:
         *,
         name: str | None = None,
         images: int | None = None,
-        predictions: Outputs | Predictions | None = None,
+        predictions: Outputs | None = None,
     ) -> None:
         require(images is None or images >= 8, "the number of images in the figures", images, "at least 8")
-        self.model, self.task, self.name = model, model.task, name or type(model).__name__
-        if isinstance(predictions, Predictions):
-            predictions = Outputs(pd.DataFrame({"id": predictions.ids.numpy()}), predictions.logits)
+        self.model, self.task, self.name = model, model.task, name or model.method_name
         self._data, self._known = data, predictions
         self._inputs: dict[str, ImageInput] = {}
         """What each name in a column `file` stands for: a file, a box in one, or an item of a Dataset."""
@@ -66,23 +63,24 @@ class Study:
     @cached_property
     def sample(self) -> Sample:
         """Equally many images of each class in each domain, as far as there are. Every run draws the same."""
-        problems, pooled = [], []
-        stages: list[list[Tensor]] = []
+        widths = [self.model.head.in_features, *(2 * width for width in self.model.backbone.widths)]
 
-        def keep_style(_: int, maps: Tensor) -> Tensor:
-            stages[-1].append(torch.stack(style_of(maps)).cpu())
-            return maps
+        def described(images: Tensor) -> Tensor:
+            styles = []
+
+            def keep_style(_: int, maps: Tensor) -> Tensor:
+                styles.extend(style_of(maps))
+                return maps
+
+            pooled = self.model.pool(self.model.encode(images.to(self.model.device), keep_style))
+            return torch.cat([pooled, *styles], 1)
 
         with evaluating(self.model):
-            for batch in read_batches(self._data.views, self._inputs_of(self._drawn["file"]), BATCH):
-                problems += batch.problems
-                if len(batch.images):
-                    stages.append([])
-                    last = self.model.encode(batch.images.to(self.model.device), keep_style)
-                    pooled.append(self.model.pool(last).cpu())
-        _check_readable([problem for problem in problems if problem], len(problems))
-        rows = self._drawn.loc[[problem is None for problem in problems]].reset_index(drop=True)
-        return Sample(rows, torch.cat(pooled), [Style(*torch.cat(parts, 1)) for parts in zip(*stages, strict=True)])
+            found = pass_over(self._inputs_of(self._drawn["file"]), self._data.views, described, sum(widths), BATCH)
+        _check_readable(list(found.problems.values()), len(self._drawn))
+        pooled, *stages = found.features.split(widths, 1)
+        rows = self._drawn.loc[found.readable].reset_index(drop=True)
+        return Sample(rows, pooled.contiguous(), [Style(*stage.chunk(2, 1)) for stage in stages])
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -152,7 +150,7 @@ class Study:
 
     def _run(self, rows: pd.DataFrame) -> Outputs:
         shared = self.model.hparams["freeze_backbone"]  # No other run has a trained backbone's features.
-        outputs, problems = run_model(self.model, self._inputs_of(rows["file"]), BATCH, rows, store=shared)
+        outputs, problems = self.model.run(self._inputs_of(rows["file"]), BATCH, rows, store=shared)
         _check_readable(list(problems.values()), len(rows))
         return Outputs(outputs.rows.drop(columns="input"), outputs.features, outputs.head)
 

@@ -10,6 +10,7 @@ from lightning.pytorch import LightningModule, Trainer, callbacks
 from fgdg.errors import FgdgError, setting
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import replacing
+from fgdg.methods.base.scoring import Scores
 
 
 class Checkpoints(callbacks.Checkpoint):
@@ -39,7 +40,7 @@ class Checkpoints(callbacks.Checkpoint):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Save a new best."""
-        scores: Any = pl_module.val_scores
+        scores: Any = Scores.of(trainer).latest.val
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         score = scores[getattr(getattr(trainer, "datamodule", None), "selection_metric", "top1")] or 0.0
@@ -58,10 +59,6 @@ class Checkpoints(callbacks.Checkpoint):
         """Keep `best.ckpt` small."""
         if self._saving == "best.ckpt":
             Checkpoint(checkpoint).drop_training_state()
-
-    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        """A run that goes on from `best.ckpt` starts its optimiser afresh."""
-        checkpoint.setdefault("optimizer_states", [])
 
     def state_dict(self) -> dict[str, Any]:
         """The best score so far, whether the epoch is unfinished, and the settings."""

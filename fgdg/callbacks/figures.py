@@ -1,15 +1,20 @@
 """The figures of a run, as files and in TensorBoard."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
 from fgdg.data import DomainData
 from fgdg.errors import require
-from fgdg.model.loading import load_model
+from fgdg.evaluation.scores import Evaluation
+from fgdg.formats.checkpoint import Checkpoint
+from fgdg.methods import Method
+from fgdg.methods.base.scoring import Scores, data_of
+from fgdg.model.loading import restore
 from fgdg.model.passes import on_device
 
 log = logging.getLogger(__name__)
@@ -30,53 +35,68 @@ class Figures(Callback):
         require(images is None or images >= 8, "figures.images", images, "at least 8")
         self.enabled, self.images, self.stage = enabled, images, stage
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         """Refuse a stage that the backbone does not have."""
-        count = len(pl_module.backbone.widths)  # type: ignore[union-attr, arg-type]
+        self.check(pl_module)
+
+    def check(self, model: Method) -> None:
+        """Refuse a stage that the backbone does not have."""
+        count = len(model.backbone.widths)
         require(self.stage is None or 1 <= self.stage <= count, "figures.stage", self.stage, f"from 1 to {count}")
 
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         """Draw, unless a test is to come."""
-        data = getattr(trainer, "datamodule", None)
-        if self.enabled and trainer.is_global_zero and not (isinstance(data, DomainData) and len(data.test_rows)):
-            best = _run_folder(trainer) / "best.ckpt"
-            self.draw(trainer, load_model(best).to(trainer.strategy.root_device) if best.is_file() else pl_module)
+        data = data_of(trainer)
+        if not (self.enabled and trainer.is_global_zero) or (data is not None and len(data.test_rows)):
+            return
+        best = _run_folder(trainer) / "best.ckpt"
+        if best.is_file():
+            self._draw_for(trainer, restore(Checkpoint.read(best), type(pl_module)), Evaluation())
+        else:
+            self._draw_for(trainer, pl_module, Scores.of(trainer).latest)
 
-    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         """Draw, with the test's outputs."""
-        self.draw(trainer, pl_module)
+        if self.enabled and trainer.is_global_zero:
+            self._draw_for(trainer, pl_module, Scores.of(trainer).latest)
 
-    def draw(self, trainer: Any, model: Any, data: DomainData | None = None, folder: Path | None = None) -> None:
+    def draw(
+        self, model: Method, data: DomainData, folder: Path, found: Evaluation, loggers: Sequence[Logger], step: int
+    ) -> None:
         """Draw the figures that bear on the method into `figures` in the run's folder, and into TensorBoard.
 
         Args:
-            trainer: That of the run. It may be None if `data` and `folder` are given.
             model: With the weights to draw.
-            data: By default the trainer's.
-            folder: The run's. By default where its checkpoints are.
+            data: That of the run.
+            folder: The run's.
+            found: What is known of the model's outputs, to save making them again.
+            loggers: TensorBoard's may be among them.
+            step: The training step that it files the figures under.
         """
-        if not self.enabled or (trainer is not None and not trainer.is_global_zero):
-            return
-        data = data or getattr(trainer, "datamodule", None)
-        if not isinstance(data, DomainData):
-            log.warning("no figures are drawn: they need an fgdg data module, such as fgdg.data.Folder")
+        if not self.enabled:
             return
         try:
             from fgdg.analysis.all_figures import draw_all, figures_for
             from fgdg.analysis.study import Study
 
-            folder = (folder or _run_folder(trainer)) / "figures"
+            folder = folder / "figures"
             log.info("drawing the figures into %s", folder)
-            validated = model.val_outputs if model.val_scores and data.test_rows.empty else None
-            study = Study(model, data, images=self.images, predictions=model.test_outputs or validated)
-            loggers, step = (trainer.loggers, trainer.global_step) if trainer else ([], 0)
+            known = found.val_outputs if data.test_rows.empty else found.test_outputs
+            study = Study(model, data, images=self.images, predictions=known)
             writer = next((each.experiment for each in loggers if isinstance(each, TensorBoardLogger)), None)
-            with on_device(model, trainer.strategy.root_device if trainer else model.device):
-                draw_all(study, folder=folder, stage=self.stage, writer=writer, step=step, only=figures_for(model))
+            draw_all(study, folder=folder, stage=self.stage, writer=writer, step=step, only=figures_for(model))
             if writer is not None:
                 writer.flush()
         except Exception as error:  # Whatever it is, it must not cost the run.
             log.warning("the figures failed (%s: %s); `fgdg explain` draws them again", type(error).__name__, error)
+
+    def _draw_for(self, trainer: Trainer, model: Method, found: Evaluation) -> None:
+        data = data_of(trainer)
+        if data is None:
+            log.warning("no figures are drawn: they need an fgdg data module, such as fgdg.data.Folder")
+            return
+        with on_device(model, trainer.strategy.root_device):
+            self.draw(model, data, _run_folder(trainer), found, trainer.loggers, trainer.global_step)
 
 
 def _run_folder(trainer: Any) -> Path:

@@ -7,11 +7,9 @@ import pandas as pd
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from fgdg.evaluation.outputs import Outputs
 from fgdg.evaluation.scores import score
 from fgdg.formats.history import HISTORY, History
-from fgdg.model.passes import evaluating
-from fgdg.ops.ranks import gather
+from fgdg.methods.base.scoring import Scores, as_outputs, rows_over
 
 
 class TargetHistory(Callback):
@@ -30,7 +28,8 @@ class TargetHistory(Callback):
         model: Any = pl_module
         data = trainer.datamodule  # type: ignore[attr-defined]
         targets = data.rows[data.rows["domain"].isin(data.roles[1])]
-        entry = {"step": trainer.fit_loop.epoch_loop.batch_progress.total.completed, "val": model.val_scores["domains"]}
+        val: Any = Scores.of(trainer).latest.val
+        entry = {"step": trainer.fit_loop.epoch_loop.batch_progress.total.completed, "val": val["domains"]}
         for name, split in (("targets", "test"), ("holdout", "holdout")):
             entry[name] = _scores(model, data, targets[targets["split"] == split])
         self.steps.append(entry)
@@ -52,12 +51,6 @@ class TargetHistory(Callback):
 def _scores(model: Any, data: Any, rows: pd.DataFrame) -> dict[str, Any]:
     if rows.empty:
         return {}
-    parts = []
-    with evaluating(model), torch.random.fork_rng(devices=[]):  # Starting a loader draws a number.
-        for batch in data.loader(rows):
-            values = model.outputs_of(batch.images.to(model.device)), batch.fine, batch.ids
-            parts.append([gather(each.to(model.device)).cpu() for each in values])
-    features, fine, ids = (torch.cat(part) for part in zip(*parts, strict=True))
-    real = ids >= 0  # The rest pads the ranks' batches to one size.
-    table = rows.loc[ids[real].numpy()].assign(fine=fine[real].numpy()).reset_index(drop=True)
-    return score(Outputs(table, features[real], model.linear_head), model.task)["domains"]
+    with torch.random.fork_rng(devices=[]):  # Starting a loader draws a number.
+        outputs = as_outputs(rows_over(model, data.loader(rows)), model, data)
+    return score(outputs, model.task)["domains"]

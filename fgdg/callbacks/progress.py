@@ -8,6 +8,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import RichProgressBar
 
 from fgdg.evaluation.intervals import with_interval
+from fgdg.methods.base.scoring import Scores
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +20,17 @@ class Bar(RichProgressBar):
         """None: they are in the epoch's line."""
         return {}
 
-    def _get_train_description(self, current_epoch: int) -> str:
-        return f"epoch {current_epoch + 1}"
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Name the epoch."""
+        super().on_train_epoch_start(trainer, pl_module)
+        if self.progress is not None and self.train_progress_bar_id is not None:
+            self.progress.update(self.train_progress_bar_id, description=f"epoch {trainer.current_epoch + 1}")
 
-    def _init_progress(self, trainer: Trainer) -> None:
-        super()._init_progress(trainer)
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Take the bar off the screen."""
         if self.progress is not None:
             self.progress.live.transient = True
+        super().teardown(trainer, pl_module, stage)
 
 
 class EpochLines(Callback):
@@ -39,14 +44,15 @@ class EpochLines(Callback):
         """Start the clock."""
         self._start = time.monotonic()
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         """Write the line."""
         parts = [
             f"{name.removeprefix('loss/').removesuffix('_epoch')} {value:.3f}"
-            for name, value in trainer.callback_metrics.items()
-            if name.startswith("loss/") and name.endswith("_epoch") and "total" not in name
+            for name, value in pl_module.term_log.epoch_means(trainer).items()
+            if name.startswith("loss/") and "total" not in name
         ]
-        if scores := getattr(pl_module, "val_scores", None):
+        scores = Scores.of(trainer).latest.val
+        if scores:
             oracle = getattr(trainer.datamodule, "selection", None) == "oracle"  # type: ignore[attr-defined]
             parts.append(f"{'target (oracle)' if oracle else 'val'} {with_interval(scores['top1'], scores['n'])}")
             metric = getattr(trainer.datamodule, "selection_metric", "top1")  # type: ignore[attr-defined]

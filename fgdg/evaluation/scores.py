@@ -1,14 +1,23 @@
 """Accuracies, from the outputs of a pass over labelled images."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fgdg.images.task import Task
 from fgdg.evaluation.outputs import Outputs
+from fgdg.images.task import Task
 
 METRICS = ("top1", "top5", "mean_class", "coarse", "macro_f1", "worst_group")
+
+
+class Evaluation(NamedTuple):
+    """A model's `score` on the validation images and on the test images, and the outputs that each came from."""
+
+    val: dict[str, Any] | None = None
+    val_outputs: Outputs | None = None
+    test: dict[str, Any] | None = None
+    test_outputs: Outputs | None = None
 
 
 def score(outputs: Outputs, task: Task) -> dict[str, Any]:
@@ -30,6 +39,15 @@ def score(outputs: Outputs, task: Task) -> dict[str, Any]:
     judged["subgroup"] = subgroups.mask(subgroups == "") if named else domains
     each = {str(name): _scores(rows) for name, rows in judged.groupby(domains, sort=False)}
     return _scores(judged) | {"domains": each}
+
+
+def logged_scores(stage: str, scores: dict[str, Any] | None) -> dict[str, float]:
+    """What a logger is given of `score`, under names such as `val/top1` and `test/sketch/top1`."""
+    if scores is None:
+        return {}
+    parts = {stage: scores} | {f"{stage}/{name}": own for name, own in scores["domains"].items()}
+    values = {f"{prefix}/{name}": own.get(name) for prefix, own in parts.items() for name in METRICS}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _scores(judged: pd.DataFrame) -> dict[str, Any]:

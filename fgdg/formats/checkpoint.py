@@ -3,18 +3,26 @@
 import os
 import warnings
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from fgdg import __version__
 from fgdg.errors import FgdgError, setting
-from fgdg.formats.files import check_format, replacing
+from fgdg.formats.files import FORMATS, check_format, replacing
 from fgdg.formats.reference import Reference
 
 _REMEDY = "give the best.ckpt or last.ckpt of a run"
+_PLAIN_IN_FORMAT_1 = {
+    *("CORAL", "DANN", "DGviaER", "EISNet", "ERM", "FACT", "FACTDML", "GroupDRO", "HSSH", "JiGen", "LinearProbe"),
+    *("MIRO", "MixStyle", "Mixup", "RSC", "SAGM"),
+}
+"""Methods that predict by a backbone and a head alone, though their files of format 1 may not say so."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,43 @@ class Checkpoint:
 
     content: dict[str, Any]
     path: Path = Path("the checkpoint")
+
+    @classmethod
+    def begin(
+        cls,
+        method: Mapping[str, Any],
+        seed: int,
+        data: Mapping[str, Any] | None = None,
+        val: Mapping[str, Any] | None = None,
+        content: dict[str, Any] | None = None,
+    ) -> Self:
+        """One that says how a model was made, and waits for `hold_model`. `content` is a Trainer's, if one was used."""
+        if content is None:
+            content = {"epoch": 0, "global_step": 0, "pytorch-lightning_version": version("lightning")}
+        content["fgdg"] = {"seed": seed, "method": method, "data": data, "val": val}
+        return cls(content)
+
+    def hold_model(self, weights: Mapping[str, Tensor], reference: Reference | None, **described: Any) -> None:
+        """Take a model's weights and what `Model.put_into` says of it. Layers that only training uses stay."""
+        self.content["state_dict"] = self.content.get("state_dict", {}) | dict(weights)
+        self.record.update(described, format=FORMATS["checkpoint"], version=__version__)
+        self.record["reference"] = None if reference is None else reference.as_dict()
+        # What Lightning's `load_from_checkpoint` reads. It must download nothing.
+        self.content["hyper_parameters"] = self.method["arguments"] | {"task": self.task, "pretrained": False}
+
+    def hold_run(self, data_state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+        """Take what a Trainer would have saved of the data module and of the run's settings."""
+        assert self.data is not None
+        self.content[self.data["name"].rpartition(".")[2]] = data_state
+        self.content["callbacks"] = {"Checkpoints": {"settings": settings}}
+
+    def set_val(self, val: Mapping[str, Any] | None) -> None:
+        """Take the validation scores of its weights."""
+        self.record["val"] = val
+
+    def mark_adapted(self, **counts: Any) -> None:
+        """Say that the head was fitted to a site. The run's validation scores are those of the old head, and go."""
+        self.record.update(adaptation=counts, val=None)
 
     @classmethod
     def read(cls, file: str | Path) -> Self:
@@ -54,7 +99,14 @@ class Checkpoint:
                 f"{path} is not an fgdg checkpoint",
                 f"{_REMEDY}; a backbone's weights go in {setting('model.pretrained')}",
             )
+        return cls.upgraded(content, path)
+
+    @classmethod
+    def upgraded(cls, content: dict[str, Any], path: Path = Path("the checkpoint")) -> Self:
+        """Bring the content of a file to today's format."""
         check_format("checkpoint", content["fgdg"]["format"], path)
+        if content["fgdg"]["format"] == 1:
+            _upgrade_format_1(content["fgdg"])
         return cls(content, path)
 
     def write(self, path: Path) -> None:
@@ -69,7 +121,7 @@ class Checkpoint:
 
     @property
     def record(self) -> dict[str, Any]:
-        """The section `fgdg`. Keys that were added after format 1 was released may be absent."""
+        """The section `fgdg`."""
         return self.content["fgdg"]
 
     @property
@@ -105,7 +157,7 @@ class Checkpoint:
     @property
     def reference(self) -> Reference | None:
         """The sample of the sources that new images are compared with, if it holds one."""
-        return Reference.from_dict(self.record.get("reference"))
+        return Reference.from_dict(self.record["reference"])
 
     @property
     def data_state(self) -> dict[str, Any]:
@@ -157,3 +209,15 @@ class Checkpoint:
     @property
     def _keeper(self) -> dict[str, Any]:
         return self.content.get("callbacks", {}).get("Checkpoints", {})
+
+
+def _upgrade_format_1(record: dict[str, Any]) -> None:
+    """Format 1 leaves part of the model to the method's class and arguments, and its oldest files lack some keys."""
+    name, arguments = record["method"]["name"], record["method"]["arguments"]
+    record["format"] = FORMATS["checkpoint"]
+    record["plain_classifier"] = record.get("plain_classifier", False) or name in _PLAIN_IN_FORMAT_1
+    record["feature_length"] = 10 if arguments.get("class_names") == "only" else None
+    record["precision"] = arguments["precision"] if "class_names" in arguments else "float32"
+    record["temperature"] = (record["val"] or {}).get("temperature")
+    record.setdefault("blueprint", None)
+    record.setdefault("reference", None)

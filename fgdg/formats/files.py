@@ -12,7 +12,7 @@ from fgdg.errors import FgdgError
 
 FORMATS = {
     "assessment": 1,
-    "checkpoint": 1,
+    "checkpoint": 2,
     "config": 1,
     "features": 1,
     "figure": 1,

@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from fgdg import __version__
-from fgdg.images.rendering import Rendering
-from fgdg.model.options import output_file
 from fgdg.errors import FgdgError
+from fgdg.formats.destinations import output_file
 from fgdg.formats.files import FORMATS, plain, replacing
-from fgdg.methods import Method
+from fgdg.images.rendering import Rendering
 from fgdg.model.loading import load_model
+from fgdg.model.model import Model
 from fgdg.ops.scan.onnx_form import insert_loops
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Exported(NamedTuple):
     difference: float
 
 
-def export(model: Method | str | Path, output: str | Path = "model.onnx") -> Exported:
+def export(model: Model | str | Path, output: str | Path = "model.onnx") -> Exported:
     """Write a model or a checkpoint as ONNX, after checking that ONNX Runtime gives torch's results.
 
     Args:
@@ -43,7 +43,7 @@ def export(model: Method | str | Path, output: str | Path = "model.onnx") -> Exp
         output: The ONNX file to write.
     """
     # Tracing may leave its own tensors in a backbone's caches, so a model that the caller holds is copied.
-    model = copy.deepcopy(model).cpu() if isinstance(model, Method) else load_model(model)
+    model = copy.deepcopy(model).cpu() if isinstance(model, Model) else load_model(model)
     file = output_file(output, ".onnx")
     if model.temperature is None:
         log.warning("these weights were not validated on source images, so the probabilities are not calibrated")
@@ -68,7 +68,7 @@ def export(model: Method | str | Path, output: str | Path = "model.onnx") -> Exp
 class _Classifier(nn.Module):
     """The backbone and the head, without what only training uses."""
 
-    def __init__(self, model: Method) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
         self.model, self.temperature = model, model.temperature or 1.0
 
@@ -99,14 +99,14 @@ def _traced(classifier: nn.Module, images: Tensor) -> onnx.ModelProto:
     return graph
 
 
-def _metadata(model: Method) -> dict[str, str]:
+def _metadata(model: Model) -> dict[str, str]:
     """Every value is JSON."""
     task = model.task
     values = {
         "format": FORMATS["onnx"],
         "fgdg_version": __version__,
-        "method": type(model).__name__,
-        "backbone": model.hparams["backbone"],
+        "method": model.method_name,
+        "backbone": model.backbone.name,
         "classes": task.classes,
         "coarse": task.levels[task.coarse_level] if task.coarse_level else None,
         "temperature": model.temperature,

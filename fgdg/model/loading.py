@@ -8,81 +8,73 @@ import torch
 from torch import nn
 
 from fgdg.backbones import create_backbone
-from fgdg.errors import FgdgError, listing, setting, typing_flags
-from fgdg.extensions import Registry
+from fgdg.errors import FgdgError, setting
+from fgdg.extensions import METHODS
 from fgdg.formats.checkpoint import Checkpoint
-from fgdg.methods.base.method import Method
+from fgdg.images.task import Task
+from fgdg.model.model import Model
+
+_CLASSIFIER = ("backbone.", "head.")
 
 
-def load_model(ckpt: str | Path, *, backbone: nn.Module | None = None) -> Method:
-    """The trained method in a file. `fgdg.load_model` describes the arguments."""
-    return restore_method(Checkpoint.read(ckpt), backbone)
+def open_model(model: Model | str | Path, device: str = "auto") -> Model:
+    """A checkpoint's model on that device. A model that is already loaded stays where it is."""
+    return model if isinstance(model, Model) else load_model(model).to(choose_device(device))
 
 
-def restore_method(checkpoint: Checkpoint, backbone: nn.Module | None = None) -> Method:
-    """The trained method, in evaluation mode."""
-    name, arguments, weights = checkpoint.method["name"], checkpoint.method["arguments"], checkpoint.weights
-    if Method.registry.find(name) is None and checkpoint.record.get("plain_classifier"):
-        # A user's method that predicts as any other does: its backbone and head are enough.
-        own = {"__module__": __name__, "stands_in": True}
-        method: Any = type(name.rpartition(".")[2], (Method,), own, register=False)
-        arguments = {"backbone": arguments["backbone"]}
-        weights = {key: value for key, value in weights.items() if key.startswith(("backbone.", "head."))}
-    else:
-        method = registered(Method.registry, name)
+def load_model(ckpt: str | Path, *, backbone: nn.Module | None = None) -> Model:
+    """The trained model in a file. `fgdg.load_model` describes the arguments."""
+    checkpoint = Checkpoint.read(ckpt)
+    method = None if checkpoint.record["plain_classifier"] else METHODS.require(checkpoint.method["name"])
+    return restore(checkpoint, method, backbone)
+
+
+def restore(checkpoint: Checkpoint, method: Any = None, backbone: nn.Module | None = None) -> Any:
+    """The checkpoint's model, in evaluation mode: a plain `Model`, or else one of the class `method`."""
+    record = checkpoint.record
+    name = checkpoint.method["name"].rpartition(".")[2]
+    arguments = checkpoint.method["arguments"]
+    task = Task(**checkpoint.task)
     with torch.random.fork_rng(devices=[]):
         given = arguments["backbone"] if backbone is None else copy.deepcopy(backbone)
-        built = create_backbone(given, False, checkpoint.task["image_size"], checkpoint.record.get("blueprint"))
-        model: Method = method.for_weights(**arguments | {"task": checkpoint.task, "backbone": built})
-    model.hparams.update(checkpoint.method["arguments"])
-    model.seed, model.val_scores = checkpoint.seed, checkpoint.val
-    model.source_reference, model.checkpoint_file = checkpoint.reference, checkpoint.path
+        built = create_backbone(given, False, task.image_size, record["blueprint"])
+        model = Model(task, built, name) if method is None else method.restored(checkpoint, built)
+    model.method_name = name
+    model.feature_length = record["feature_length"]
+    model.asked_precision = record["precision"]
+    model.temperature = record["temperature"]
+    model.reference = checkpoint.reference
+    model.checkpoint_file = checkpoint.path
     try:
-        model.load_state_dict(weights)
+        model.load_state_dict(_weights_for(model, checkpoint))
     except RuntimeError as error:
         raise FgdgError(
-            f"the weights in {checkpoint.path} do not fit {name} on {arguments['backbone']} as it is now",
+            f"the weights in {checkpoint.path} do not fit {checkpoint.method['name']} on {arguments['backbone']} "
+            "as it is now",
             str(error).splitlines()[1].strip()[:200],
             "use the version of that code which trained them",
         ) from error
     return model.eval()
 
 
-def registered(registry: Registry, name: str) -> Any:
-    """The method or data module that a checkpoint names."""
-    if (found := registry.find(name)) is not None:
-        return found
-    module = name.rpartition(".")[0]
-    if not module:
-        raise FgdgError(
-            f"the checkpoint was made with {name}, which is not one of {listing(sorted(registry), 20)}",
-            f"import the module that defines it first{' with ' + setting('import') if typing_flags() else ''}, "
-            "or upgrade fgdg",
-        )
-    module = "the_module_that_defines_it" if module == "__main__" else module
-    remedy = f"add {setting('import', module)}" if typing_flags() else f"run `import {module}` first"
-    raise FgdgError(f"the checkpoint was made with {name}, which is not imported", f"if you trust that code, {remedy}")
+def _weights_for(model: Model, checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
+    """Layers that only training uses, such as a teacher, are left out of a plain model, and lack the classes that `adapt` added."""
+    stored, built = checkpoint.weights, model.state_dict()
+    if all(key.startswith(_CLASSIFIER) for key in built):
+        return {key: value for key, value in stored.items() if key.startswith(_CLASSIFIER)}
+    if "adaptation" not in checkpoint.record:
+        return stored
+    outgrown = {key for key in built.keys() & stored.keys() if built[key].numel() > stored[key].numel()}
+    return stored | {key: built[key] for key in outgrown if not key.startswith(_CLASSIFIER)}
 
 
-def start_from(model: Method, checkpoint: Checkpoint) -> int:
-    """Give `model` a checkpoint's backbone, and its head's rows for the classes of the same name. Count those."""
-    weights = checkpoint.weights
-    backbone = {key.removeprefix("backbone."): value for key, value in weights.items() if key.startswith("backbone.")}
+def choose_device(name: str) -> torch.device:
+    """The device of that name. `auto` is the accelerator if there is one."""
+    if name == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
-        model.backbone.load_state_dict(backbone)
-    except RuntimeError as error:
+        return torch.ones(1, device=name).device
+    except (AssertionError, ImportError, RuntimeError) as error:
         raise FgdgError(
-            f"the checkpoint of {setting('init_from')} holds another backbone",
-            f"set {setting('model.backbone', checkpoint.method['arguments']['backbone'])} "
-            f"{setting('data.image_size', checkpoint.task['image_size'])}",
+            f"there is no device {name}", f"set {setting('device')} to auto, cpu, cuda, cuda:N or mps"
         ) from error
-    if getattr(Method.registry.find(checkpoint.method["name"]), "neck", None) != model.neck:
-        return 0  # The old head read other features.
-    if model.neck:
-        model.load_state_dict({key: weights[key] for key in weights if key.startswith(f"{model.neck}.")}, strict=False)
-    old_rows = {name: row for row, name in enumerate(checkpoint.task["classes"])}
-    shared = [(row, old_rows[name]) for row, name in enumerate(model.task.classes) if name in old_rows]
-    with torch.no_grad():
-        for row, old in shared:
-            model.head.weight[row], model.head.bias[row] = weights["head.weight"][old], weights["head.bias"][old]
-    return len(shared)

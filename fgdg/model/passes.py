@@ -1,25 +1,19 @@
-"""Running a model over images without a Trainer."""
+"""The pass over images: decoding ahead, running a function on each batch, and keeping what it gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import pandas as pd
+import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from fgdg.backbones.norms import in_evaluation_mode
-from fgdg.backbones.precision import in_precision
 from fgdg.images.reading import UnreadableImage
 from fgdg.images.views import Views
-from fgdg.errors import require
-from fgdg.evaluation.outputs import Outputs
-from fgdg.model.stored_features import StoredFeatures, depends_on_batch
-
-if TYPE_CHECKING:
-    from fgdg.methods.base.evaluation import Evaluated
+from fgdg.model.stored_features import StoredFeatures
 
 
 class Decoded(NamedTuple):
@@ -31,70 +25,45 @@ class Decoded(NamedTuple):
     """(B, 3, H, W) in [0, 1], for the B that can."""
 
 
-def run_model(
-    model: "Evaluated",
+class Embedded(NamedTuple):
+    """What a pass over N images gives."""
+
+    features: Tensor
+    """(B, D), on the CPU, for the B images that can be read."""
+    readable: np.ndarray
+    """(N), the mask of those."""
+    problems: dict[int, str]
+    """For the place of each other image, why it cannot."""
+
+
+def pass_over(
     images: Sequence[Any],
-    batch_size: int = 32,
-    rows: pd.DataFrame | None = None,
-    store: bool = True,
-) -> tuple[Outputs, dict[int, str]]:
-    """The outputs for the images that can be read, and for the place of each other one the reason.
-
-    Args:
-        model: It is left as it was found.
-        images: Paths, PIL images, arrays, or a data module's inputs.
-        batch_size: Images that go through the model at once.
-        rows: A row for each image. The outputs keep those of the readable ones, with their place under `input`.
-        store: Whether to put the features into the cache. Not if they will hardly be wanted again.
-    """
-    require(batch_size >= 1, "batch_size", batch_size, "at least 1")
-    features, problems = embed_images(model, images, batch_size, store=store)
-    rows = (pd.DataFrame(index=range(len(images))) if rows is None else rows).assign(input=range(len(images)))
-    readable = rows.loc[[problem is None for problem in problems]].reset_index(drop=True)
-    unreadable = {place: problem for place, problem in enumerate(problems) if problem is not None}
-    return Outputs(readable, features, model.linear_head), unreadable
-
-
-def embed_images(
-    model: "Evaluated",
-    images: Sequence[Any],
+    views: Views,
+    function: Callable[[Tensor], Tensor],
+    width: int,
     batch_size: int,
-    views: Views | None = None,
-    seed: int | None = None,
-    store: bool = True,
-) -> tuple[Tensor, list[str | None]]:
-    """The features (B, D) of the B images that can be read, and for each image why it cannot.
-
-    A file's feature comes from the feature cache if it is there, and is put there as soon as it is made.
-
-    Args:
-        model: It is left as it was found.
-        images: As for `run_model`.
-        batch_size: The most images that go through the model at once.
-        views: By default those of the model's task.
-        seed: If given, each image gets a random training view in place of the evaluation view.
-        store: As for `run_model`.
-    """
-    views = views or Views.for_task(model.task)
-    features = torch.empty(len(images), model.outputs_width)
-    problems: list[str | None] = [None] * len(images)
-    stored = StoredFeatures(model, images, views, seed)
-    missing = stored.read_into(features)
-    at_once = batch_size if depends_on_batch(model) else images_at_once(model.device, views.size, batch_size)
-    seeds = None if seed is None else [stored.seed_of(place) for place in missing]
+    stored: StoredFeatures | None = None,
+) -> Embedded:
+    """Run `function`, from images (B, 3, H, W) in [0, 1] to rows (B, width), over all that `stored` does not hold."""
+    features = torch.empty(len(images), width)
+    problems: dict[int, str] = {}
+    missing = list(range(len(images))) if stored is None else stored.read_into(features)
+    seeds = None if stored is None else stored.seeds_of(missing)
     batches = read_batches(views, [images[place] for place in missing], batch_size, seeds)
     bar = tqdm(desc="embedding", total=len(missing), unit="image", leave=False, delay=2, disable=None, smoothing=0.05)
-    with evaluating(model), in_precision(model.backbone, model.pass_precision if missing else "float32"), bar:
+    with bar:
         for start, batch in zip(range(0, len(missing), batch_size), batches, strict=True):
-            for place, problem in zip(missing[start : start + batch_size], batch.problems, strict=True):
-                problems[place] = problem
-            if places := [place for place in missing[start : start + batch_size] if problems[place] is None]:
-                made = [model.outputs_of(part.to(model.device)) for part in batch.images.split(at_once)]
-                features[places] = torch.cat(made).cpu()
-                if store:
-                    stored.write(places, features)
-            bar.update(len(batch.problems))
-    return features[[problem is None for problem in problems]] if any(problems) else features, problems
+            places = missing[start : start + batch_size]
+            problems |= {place: problem for place, problem in zip(places, batch.problems, strict=True) if problem}
+            done = [place for place in places if place not in problems]
+            if done:
+                features[done] = function(batch.images).cpu()
+            if stored is not None:
+                stored.write(done, features)
+            bar.update(len(places))
+    readable = np.ones(len(images), bool)
+    readable[list(problems)] = False
+    return Embedded(features[readable] if problems else features, readable, problems)
 
 
 def images_at_once(device: torch.device, size: int, most: int) -> int:
@@ -133,9 +102,9 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def on_device(model: "Evaluated", device: torch.device) -> Iterator[None]:
+def on_device(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Move the model for a while. A Trainer leaves it on the CPU when it is done."""
-    before = model.device
+    before = next(model.parameters()).device
     model.to(device)
     try:
         yield

@@ -3,11 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,11 +14,11 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from fgdg import __version__
-from fgdg.images.inputs import ImageInput, Region
+from fgdg.formats.feature_cache import FeatureCache
 from fgdg.images.cache import FORMAT
+from fgdg.images.inputs import ImageInput, Region
 from fgdg.images.reading import warn_of
 from fgdg.images.views import Views
-from fgdg.formats.feature_cache import FeatureCache
 from fgdg.seeds import derive
 
 _KNOWN_CODE = {"fgdg", "torch", "torchvision", "timm", "open_clip"}
@@ -32,17 +31,21 @@ class StoredFeatures:
     A value is the feature's bytes, and after them, for an image that came out black or flat, the warning as JSON.
 
     Args:
-        model: Its head is no part of the key, unless that is not linear.
         images: They are named by their place here.
         views: What is done to an image.
         seed: That of a training view, or None for the evaluation view.
+        key: Gives the `model_key`. That reads every weight, so it is asked only if some image is a file.
+        store: Whether `write` does anything.
     """
 
-    def __init__(self, model: Any, images: Sequence[ImageInput], views: Views, seed: int | None) -> None:
-        self.cache, self.images, self.seed = FeatureCache(), images, seed
-        if seed is None:  # Augmentations do not touch the evaluation view.
-            views = Views(views.size, views.test_crop, rendering=views.rendering)
-        self.model_key = _model_key(model, views, seed) if any(map(_file_of, images)) else None
+    def __init__(
+        self, images: Sequence[ImageInput], views: Views, seed: int | None, key: Callable[[], bytes | None], store: bool
+    ) -> None:
+        self.cache = FeatureCache()
+        self.images = images
+        self.seed = seed
+        self.store = store
+        self.model_key = key() if any(map(_file_of, images)) else None
         self.rendering = views.rendering
         self.contents: dict[int, bytes] = {}
 
@@ -67,12 +70,14 @@ class StoredFeatures:
 
     def write(self, places: Sequence[int], features: Tensor) -> None:
         """Store those rows of `features` (N, D)."""
-        keys = self._keys(places).items()
+        keys = self._keys(places if self.store else []).items()
         self.cache.put({key: features[place].numpy().tobytes() + self._notes(place) for place, key in keys})
 
-    def seed_of(self, place: int) -> int:
-        """The seed of an image's training view. It follows the file, and so does not change when others are added."""
-        return derive(self.seed or 0, self.contents[place].hex() if place in self.contents else place)
+    def seeds_of(self, places: Sequence[int]) -> list[int] | None:
+        """The seeds of the training views. Each follows its file, and so does not change when others are added."""
+        if self.seed is None:
+            return None
+        return [derive(self.seed, self.contents[place].hex() if place in self.contents else place) for place in places]
 
     def _notes(self, place: int) -> bytes:
         notes = self.rendering.spoilt.get(_file_of(self.images[place]) or Path())
@@ -93,27 +98,21 @@ class StoredFeatures:
         return {place: hashlib.sha256(self.model_key + self.contents[place]).digest() for place in known}
 
 
-def depends_on_batch(model: Any) -> bool:
-    """Whether an image's feature depends on other images, as with ARM."""
-    return model.needs.batches == "one_domain"
-
-
 def _file_of(image: ImageInput) -> Path | None:
     return image.path if isinstance(image, Region) else Path(image) if isinstance(image, str | os.PathLike) else None
 
 
-def _model_key(model: Any, views: Views, seed: int | None) -> bytes | None:
-    """A digest of all that decides a feature, beside the image.
+def model_key(code: type, layers: Mapping[str, nn.Module], views: Views, settings: tuple[object, ...]) -> bytes | None:
+    """A digest of all that decides a feature, beside the image: a class, its layers, the views and other settings.
 
-    There is none for a user's own layers or transform, whose code may change while the weights stay.
+    There is none for a user's own class, layers or transform, whose code may change while the weights stay.
     """
-    own_code = {type(layer).__module__.partition(".")[0] for layer in model.modules()} - _KNOWN_CODE
-    if own_code or views.transform is not None or depends_on_batch(model):
+    parts = nn.ModuleDict(layers)
+    packages = {cls.__module__.partition(".")[0] for cls in (code, *map(type, parts.modules()))}
+    if packages - _KNOWN_CODE or views.transform is not None:
         return None
-    linear = model.linear_head is not None
-    parts = nn.ModuleDict({name: part for name, part in model.named_children() if name != "head" or not linear})
-    code = __version__, FORMAT, version("pillow"), version("timm"), type(model).__name__, model.backbone.name
-    digest = hashlib.sha256(repr((code, parts, replace(views, cache=None), seed, model.pass_precision)).encode())
+    versions = __version__, FORMAT, version("pillow"), version("timm")
+    digest = hashlib.sha256(repr((versions, code.__name__, parts, replace(views, cache=None), settings)).encode())
     for values in (*parts.parameters(), *parts.buffers()):
         digest.update(values.detach().cpu().flatten().contiguous().view(torch.uint8).numpy().data)
     return digest.digest()

@@ -1,16 +1,23 @@
 """A model from class names alone."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import lightning
 import torch
+from torch import Tensor
 
-from fgdg.images.task import Task
-from fgdg.errors import FgdgError, listing
+from fgdg.backbones import Backbone, create_backbone
+from fgdg.errors import FgdgError, listing, setting
+from fgdg.evaluation.outputs import Head
 from fgdg.formats.checkpoint import Checkpoint
-from fgdg.methods import LinearProbe
+from fgdg.formats.files import plain
+from fgdg.images.task import Task
+from fgdg.model.model import Model
+
+FEATURE_LENGTH = 10
+"""About that of a CLIP feature, so that a method which goes on from this head starts with logits of the same size."""
 
 
 def zero_shot(
@@ -21,7 +28,7 @@ def zero_shot(
     pretrained: bool | str = True,
     prompts: Sequence[str] = ("a photo of a {}.",),
     image_size: int = 224,
-) -> LinearProbe:
+) -> Model:
     """Make a model from class names, without any image. This is `fgdg zero_shot`.
 
     Args:
@@ -42,18 +49,40 @@ def zero_shot(
         raise FgdgError(f"{file} exists already", "remove it, or write to another file")
     if not pretrained:
         raise FgdgError("class names mean nothing to random weights", "use the released weights, or a file")
+    prompts = [prompts] if isinstance(prompts, str) else list(prompts)
     with torch.random.fork_rng(devices=[]):
-        model = LinearProbe(
-            task=Task(names, image_size=image_size),
-            backbone=backbone,
-            pretrained=pretrained,
-            class_names="only",
-            prompts=tuple([prompts] if isinstance(prompts, str) else prompts),
-        )
+        encoder = create_backbone(backbone, plain(pretrained), image_size)
+        require_text_tower(encoder)
+        model = Model(Task(names, sources=["source"], image_size=image_size), encoder, "LinearProbe")
+    model.feature_length = FEATURE_LENGTH
+    model.set_head(head_of_names(class_vectors(encoder, names, prompts)))
     if file:
-        content = {"epoch": 0, "global_step": 0, "pytorch-lightning_version": lightning.__version__}
-        content["state_dict"] = model.state_dict()
-        model.on_save_checkpoint(content)
+        arguments = {"backbone": encoder.name, "pretrained": plain(pretrained), "class_names": "only"}
+        method = {"name": model.method_name, "arguments": arguments | {"prompts": prompts, "freeze_backbone": True}}
         file.parent.mkdir(parents=True, exist_ok=True)
-        Checkpoint(content).write(file)
+        model.put_into(Checkpoint.begin(method, seed=0)).write(file)
     return model.eval()
+
+
+def require_text_tower(backbone: Backbone) -> None:
+    """Refuse a backbone that cannot read class names."""
+    if not backbone.offers.text:
+        raise FgdgError(
+            f"{backbone.name} has no text tower, so class names alone make no model",
+            f"set {setting('model.backbone')} to one of open_clip's, such as ViT-B-16.openai",
+        )
+
+
+def class_vectors(backbone: Backbone, classes: Sequence[str], prompts: Sequence[str]) -> Tensor:
+    """(classes, num_features), from the text tower."""
+    return backbone.class_vectors([_in_words(name) for name in classes], prompts)
+
+
+def head_of_names(vectors: Tensor) -> Head:
+    """The head that gives CLIP's logits for features of `FEATURE_LENGTH`."""
+    return Head(vectors / FEATURE_LENGTH, torch.zeros(len(vectors)))
+
+
+def _in_words(name: str) -> str:
+    """A folder's name as a prompt needs it: `020.Yellow_breasted_Chat` becomes `Yellow breasted Chat`."""
+    return " ".join(re.sub(r"^\d+\.(?=\D)", "", name).replace("_", " ").split())

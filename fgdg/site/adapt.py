@@ -13,19 +13,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from fgdg.images.task import Task
-from fgdg.site.labels import Tables, read_labels
-from fgdg.model.options import new_checkpoint, open_model
-from fgdg.site.site import class_numbers, lacking_reference, run_on_site
 from fgdg.errors import FgdgError, setting
 from fgdg.evaluation.adaptation import UNLABELLED, adapt_head
 from fgdg.evaluation.outputs import Head, random_rows
-from fgdg.evaluation.scores import METRICS
 from fgdg.formats.checkpoint import Checkpoint
-from fgdg.formats.files import plain
+from fgdg.formats.destinations import new_checkpoint
 from fgdg.formats.reference import Reference
-from fgdg.methods import Method
-from fgdg.model.labelling import given_folders
+from fgdg.images.finding import given_folders
+from fgdg.images.task import Task
+from fgdg.model.loading import open_model
+from fgdg.model.model import Model
+from fgdg.site.labels import Tables, read_labels
+from fgdg.site.site import class_numbers, lacking_reference, run_on_site
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +56,7 @@ class Adapted:
 
 
 def adapt(
-    model: Method | str | Path,
+    model: Model | str | Path,
     images: Any,
     *,
     output: str | Path = "adapted.ckpt",
@@ -86,7 +85,7 @@ def adapt(
     """
     model = open_model(model, device)
     checkpoint, head, reference = _parts(model)
-    file = new_checkpoint(output, checkpoint)
+    file = new_checkpoint(output, checkpoint.path)
     filled = None if labels is None else read_labels(labels, model.task.classes, new_classes)
     outputs = run_on_site(model, images, filled, batch_size)[0]
     outputs = outputs.take(~(outputs.rows["labelled"] & outputs.rows["label"].isna()))  # These show no class.
@@ -111,30 +110,27 @@ def adapt(
         after = sum(_right(fitted(fine.index_fill(0, rows, UNLABELLED))[0], features, fine, rows) for rows in folds)
         before, after = _right(head, features, fine, known) / len(known), after / len(known)
 
-    checkpoint.weights.update(_weights(model, task, new, checkpoint))
+    adapted = copy.deepcopy(model).cpu()
+    adapted.task = task
+    adapted.set_head(new)
+    adapted.reference = _with_labelled(reference, features[known], fine[known], len(task.classes))
+    checkpoint.mark_adapted(images=len(outputs), labelled=len(known), new_classes=added)
     checkpoint.drop_training_state()
-    # The run's validation scores are those of the old head.
-    unscored: dict[str, Any] = {**dict.fromkeys(METRICS), "n": 0, "domains": {}, "temperature": model.temperature}
-    grown = _with_labelled(reference, features[known], fine[known], len(task.classes))
-    counts = {"images": len(outputs), "labelled": len(known), "new_classes": added}
-    checkpoint.record.update(task=plain(task), val=unscored, reference=grown.as_dict(), adaptation=counts)
-    if "task" in checkpoint.content.get("hyper_parameters", ()):
-        checkpoint.content["hyper_parameters"]["task"] = plain(task)
-    checkpoint.write(file)
+    adapted.put_into(checkpoint).write(file)
     return Adapted(file, len(outputs), len(known), added, weight, before, after)
 
 
-def _parts(model: Method) -> tuple[Checkpoint, Head, Reference]:
+def _parts(model: Model) -> tuple[Checkpoint, Head, Reference]:
     if model.checkpoint_file is None:
         raise FgdgError("this model was not loaded from a checkpoint", "save it, and give that file")
     if lack := lacking_reference(model, held_out=False):
         raise FgdgError(*lack)
-    if model.linear_head is None or model.source_reference is None:
+    if model.linear_head is None or model.reference is None:
         raise FgdgError(
-            f"{type(model).__name__} does not end in one linear layer, which is what is adapted",
+            f"{model.method_name} does not end in one linear layer, which is what is adapted",
             f"train it again with the site's images among the sources, starting from {setting('init_from')}",
         )
-    return Checkpoint.read(model.checkpoint_file), model.linear_head, model.source_reference
+    return Checkpoint.read(model.checkpoint_file), model.linear_head, model.reference
 
 
 def _right(head: Head, features: Tensor, fine: Tensor, rows: Tensor) -> float:
@@ -146,20 +142,6 @@ def _adapted_task(task: Task, added: list[str], sites: list[str]) -> Task:
     levels = {level: [*groups, *added] for level, groups in task.levels.items()}
     adapted_to = list(dict.fromkeys([*task.adapted_to, *(map(os.fsdecode, sites) if sites else ["new images"])]))
     return replace(task, classes=[*task.classes, *added], levels=levels, adapted_to=adapted_to)
-
-
-def _weights(model: Method, task: Task, head: Head, checkpoint: Checkpoint) -> dict[str, Tensor]:
-    """The model's with the new head. What only training uses, such as a teacher's head, grows to the new classes."""
-    weights = {key: value.cpu() for key, value in model.state_dict().items()}
-    if task != model.task and not getattr(model, "stands_in", False):
-        own = {"task": task, "backbone": copy.deepcopy(model.backbone).cpu()}
-        with torch.random.fork_rng(devices=[]):
-            grown = type(model).for_weights(**checkpoint.method["arguments"] | own).state_dict()
-        for key, value in grown.items():
-            if key in weights and not key.startswith("backbone.") and value.numel() > weights[key].numel():
-                value[tuple(map(slice, weights[key].shape))] = weights[key]
-                weights[key] = value
-    return weights | {"head.weight": head.weight, "head.bias": head.bias}
 
 
 def _with_labelled(reference: Reference, features: Tensor, fine: Tensor, classes: int) -> Reference:

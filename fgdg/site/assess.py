@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fgdg.formats.spreadsheets import read_table
-from fgdg.site.assessment_page import PAGE, next_steps, render_page
-from fgdg.site.labels import AUDIT, RANDOM, TO_LABEL, TYPICAL, Tables, excluded_classes, read_labels, with_groups
-from fgdg.model.options import open_model, output_folder
-from fgdg.site.site import class_numbers, lacking_reference, run_on_site, warn_if_never_sure, without_learned
-from fgdg.formats.tables import write_csv
 from fgdg.errors import FgdgError, require
 from fgdg.evaluation.answers import STATUSES
 from fgdg.evaluation.estimates import TRUSTED, audited_accuracy, estimated_accuracy, signals, source_accuracy
 from fgdg.evaluation.neighbours import typical_rows
 from fgdg.evaluation.outputs import Outputs, random_rows
 from fgdg.formats.assessment import FILE, Assessment
+from fgdg.formats.destinations import output_folder
 from fgdg.formats.files import FORMATS, write_json, write_text
-from fgdg.methods import Method
-from fgdg.model.labelling import answerer_for
+from fgdg.formats.spreadsheets import read_table
+from fgdg.formats.tables import write_csv
+from fgdg.model.loading import open_model
+from fgdg.model.model import Model
+from fgdg.site.assessment_page import PAGE, next_steps, render_page
+from fgdg.site.labels import AUDIT, RANDOM, TO_LABEL, TYPICAL, Tables, excluded_classes, read_labels, with_groups
+from fgdg.site.site import class_numbers, lacking_reference, run_on_site, warn_if_never_sure, without_learned
 
 log = logging.getLogger(__name__)
 
 
 def assess(
-    model: Method | str | Path,
+    model: Model | str | Path,
     images: Any,
     *,
     output: str | Path | None = None,
@@ -67,7 +67,7 @@ def assess(
     model = open_model(model, device)
     if lack := lacking_reference(model):
         raise FgdgError(*lack)
-    answerer = answerer_for(model, max_error, with_groups(model.task, groups), excluded_classes(model.task, classes))
+    answerer = model.answerer(max_error, with_groups(model.task, groups), excluded_classes(model.task, classes))
     assert answerer is not None
     if not len(answerer.held_out):
         raise FgdgError("no held-out source image shows one of the listed classes", "list more of them")

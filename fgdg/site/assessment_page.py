@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fgdg.images.inputs import open_image
-from fgdg.images.reading import UnreadableImage
-from fgdg.images.rendering import Rendering
-from fgdg.site.labels import AUDIT, TO_LABEL
-from fgdg.site.site import command
 from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.estimates import TRUSTED
 from fgdg.formats.assessment import Assessment
 from fgdg.formats.pages import render
-from fgdg.methods import Method
+from fgdg.images.inputs import open_image
+from fgdg.images.reading import UnreadableImage
+from fgdg.images.rendering import Rendering
+from fgdg.model.model import Model
+from fgdg.site.labels import AUDIT, TO_LABEL
+from fgdg.site.site import command
 
 PAGE = "report.html"
 _PICTURES, _SIDE, _CLASSES, _BINS = 16, 176, 60, 30
@@ -39,7 +39,7 @@ def verdict(assessment: Assessment) -> tuple[str, str]:
     return "Do not rely on the model for these images yet.", found
 
 
-def next_steps(model: Method, images: Any, folder: Path, labels: Any, site: Mapping[str, Any]) -> dict[str, str]:
+def next_steps(model: Model, images: Any, folder: Path, labels: Any, site: Mapping[str, Any]) -> dict[str, str]:
     """The commands that the page proposes, and the tables that they read."""
     given = list(images) if isinstance(images, list | tuple) else [images]
     named = len(given) <= 5 and all(isinstance(each, str | os.PathLike) for each in given)
@@ -56,7 +56,7 @@ def next_steps(model: Method, images: Any, folder: Path, labels: Any, site: Mapp
 
 
 def render_page(
-    assessment: Assessment, table: pd.DataFrame, answerer: Answerer, model: Method, steps: Mapping[str, str]
+    assessment: Assessment, table: pd.DataFrame, answerer: Answerer, model: Model, steps: Mapping[str, str]
 ) -> str:
     """The page. `table` has predict's columns, each image's `input`, and whether it is `strange` beside the sources."""
     status, rendering = table["status"], Rendering.stored(model.task.rendering)
@@ -77,7 +77,7 @@ def render_page(
         galleries={name: _pictures(rows, rendering) for name, rows in galleries.items()},
         classes=list(assessment["classes"].items())[:_CLASSES],
         shift=_histograms(answerer, table["novelty"].to_numpy()) | {"strange": table["strange"].mean()},
-        model={"method": type(model).__name__, "backbone": model.hparams["backbone"], "task": model.task},
+        model={"method": model.method_name, "backbone": model.backbone.name, "task": model.task},
         steps=steps,
     )
 

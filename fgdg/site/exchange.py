@@ -12,10 +12,10 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from fgdg import __version__
-from fgdg.images.inputs import Region, open_image
-from fgdg.images.reading import UnreadableImage
 from fgdg.errors import FgdgError, listing, require
 from fgdg.formats.files import write_json, write_text
+from fgdg.images.inputs import Region, open_image
+from fgdg.images.reading import UnreadableImage
 
 log = logging.getLogger(__name__)
 

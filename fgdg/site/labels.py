@@ -15,9 +15,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fgdg.images.task import Task
-from fgdg.formats.spreadsheets import read_lines, read_table
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.formats.spreadsheets import read_lines, read_table
+from fgdg.images.task import Task
 
 log = logging.getLogger(__name__)
 

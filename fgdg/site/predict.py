@@ -8,9 +8,15 @@ from typing import Any
 
 import pandas as pd
 
+from fgdg.errors import FgdgError, require, setting
+from fgdg.evaluation.answers import Answerer
+from fgdg.formats.destinations import output_file
+from fgdg.formats.tables import write_csv
+from fgdg.images.finding import find_images, given_folders
+from fgdg.model.loading import open_model
+from fgdg.model.model import Model
 from fgdg.site import exchange
 from fgdg.site.labels import TYPICAL, Tables, excluded_classes, read_labels, with_groups
-from fgdg.model.options import open_model, output_file
 from fgdg.site.site import (
     check_readable,
     class_numbers,
@@ -20,17 +26,12 @@ from fgdg.site.site import (
     without_learned,
 )
 from fgdg.site.sorting import check_sort_folder, sort_images
-from fgdg.formats.tables import write_csv
-from fgdg.errors import FgdgError, require, setting
-from fgdg.evaluation.answers import Answerer
-from fgdg.methods import Method
-from fgdg.model.labelling import answerer_for, find_images, given_folders, label_images
 
 log = logging.getLogger(__name__)
 
 
 def predict(
-    model: Method | str | Path,
+    model: Model | str | Path,
     images: Any,
     *,
     output: str | Path | None = None,
@@ -85,7 +86,7 @@ def predict(
 
     if model.temperature is None:
         log.warning("these weights were not validated on source images, so the probabilities are not calibrated")
-    answerer = answerer_for(model, max_error, task, excluded)
+    answerer = model.answerer(max_error, task, excluded)
     if lack := lacking_reference(model):
         if labels is not None:
             raise FgdgError(*lack)
@@ -97,7 +98,7 @@ def predict(
 
     boxes = None if found is None else found.boxes(inputs)
     crops = inputs if boxes is None else boxes["input"].dropna().tolist()
-    table = label_images(model, crops, top_k, batch_size, answerer, task, excluded)
+    table = model.label(crops, top_k, batch_size, answerer, task, excluded)
     table = table if boxes is None else exchange.with_boxes(table, boxes)
     check_readable(table["error"].dropna().tolist(), len(table), "; the column `error` says why")
     if file is not None:
@@ -111,7 +112,7 @@ def predict(
     return table
 
 
-def _set_thresholds(answerer: Answerer, model: Method, rows: pd.DataFrame, batch_size: int) -> None:
+def _set_thresholds(answerer: Answerer, model: Model, rows: pd.DataFrame, batch_size: int) -> None:
     if (rows := rows[rows["chosen"] != TYPICAL]).empty:
         raise FgdgError(
             "those labels are of typical images, which would flatter the model",

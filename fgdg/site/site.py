@@ -15,9 +15,8 @@ from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.neighbours import nearest
 from fgdg.evaluation.outputs import Outputs
 from fgdg.formats.reference import Reference
-from fgdg.methods import Method
-from fgdg.model.labelling import find_images, names_of
-from fgdg.model.passes import run_model
+from fgdg.images.finding import find_images, names_of
+from fgdg.model.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ _SAME = 1e-3
 
 
 def run_on_site(
-    model: Method, images: Any, labels: pd.DataFrame | None, batch_size: int
+    model: Model, images: Any, labels: pd.DataFrame | None, batch_size: int
 ) -> tuple[Outputs, list[Any], int]:
     """The outputs for the images and for any others that `labels` lists, the images, and how many are unreadable.
 
@@ -43,16 +42,16 @@ def run_on_site(
         rows = pd.DataFrame({"path": names_of(inputs), "real": [*real, *others["real"]]})
         rows = rows.join(labels.set_index("real")[["label", "chosen"]], on="real")
         rows["labelled"] = rows["real"].isin(labels["real"]) & ~rows["real"].duplicated()
-    outputs, problems = run_model(model, inputs, batch_size, rows)
+    outputs, problems = model.run(inputs, batch_size, rows)
     check_readable(list(problems.values()), len(inputs))
     return outputs, inputs, len(problems)
 
 
-def without_learned(model: Method, outputs: Outputs, audited: np.ndarray) -> np.ndarray:
+def without_learned(model: Model, outputs: Outputs, audited: np.ndarray) -> np.ndarray:
     """The mask `audited` (N) without the images whose labels `adapt` gave the model, which would flatter it."""
-    if not (model.task.adapted_to and model.source_reference and audited.any()):
+    if not (model.task.adapted_to and model.reference and audited.any()):
         return audited
-    features, stored = outputs.take(audited).features, model.source_reference.features
+    features, stored = outputs.take(audited).features, model.reference.features
     gaps = (features - stored[nearest(features, stored, 1)[:, 0]]).norm(dim=1)
     kept = audited.copy()
     kept[audited] = (gaps > _SAME * features.norm(dim=1)).numpy()
@@ -75,9 +74,9 @@ def class_numbers(labels: pd.Series, classes: Sequence[str]) -> np.ndarray:
     return pd.Index(classes, dtype=object).get_indexer(labels.astype(object))
 
 
-def lacking_reference(model: Method, held_out: bool = True) -> tuple[str, str] | None:
+def lacking_reference(model: Model, held_out: bool = True) -> tuple[str, str] | None:
     """If the model has no sample of its sources, or none that was held out: that cause, and the remedy."""
-    reference, ckpt = model.source_reference, model.checkpoint_file or "model.ckpt"
+    reference, ckpt = model.reference, model.checkpoint_file or "model.ckpt"
     if isinstance(reference, Reference) and (len(reference.logits) or not held_out):
         return None
     if reference is None and model.temperature is not None:

@@ -9,17 +9,15 @@ import pandas as pd
 import torch
 
 from fgdg.data import DomainData
-from fgdg.training.evaluate import data_for, run_on_rows
-from fgdg.model.options import choose_device, new_checkpoint, stored_data
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.evaluation.calibration import fit_temperature
 from fgdg.evaluation.outputs import Outputs, random_rows
-from fgdg.evaluation.scores import METRICS
 from fgdg.formats.checkpoint import Checkpoint
+from fgdg.formats.destinations import new_checkpoint
 from fgdg.formats.reference import Reference
-from fgdg.methods import Method
-from fgdg.model.loading import restore_method
-from fgdg.model.passes import run_model
+from fgdg.model.loading import open_model
+from fgdg.model.model import Model
+from fgdg.training.evaluate import data_for, run_on_rows, stored_data
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +44,8 @@ def calibrate(
         device: auto, cpu, cuda, cuda:N or mps.
     """
     checkpoint = Checkpoint.read(ckpt)
-    file, model = new_checkpoint(output, checkpoint), restore_method(checkpoint).to(choose_device(device))
+    file = new_checkpoint(output, checkpoint.path)
+    model = open_model(ckpt, device)
     if held_out is not None:
         module = data_for(model.task, held_out, data)
         outputs = run_on_rows(model, module, _sampled(module.test_rows, Reference.most_images(len(model.task.classes))))
@@ -66,24 +65,14 @@ def calibrate(
         log.warning("no image shows %s, so images of those classes will be called unknown", listing(lacking))
     if model.temperature is None and len(reference.logits):
         rows = pd.DataFrame({"fine": reference.fine[: len(reference.logits)].numpy()})
-        unscored: dict[str, Any] = {**dict.fromkeys(METRICS), "n": 0, "domains": {}}
-        temperature = fit_temperature(Outputs(rows, reference.logits))
-        checkpoint.record["val"] = (checkpoint.val or unscored) | {"temperature": temperature}
-    checkpoint.record["reference"] = reference.as_dict()
+        model.temperature = fit_temperature(Outputs(rows, reference.logits))
+    model.reference = reference
     checkpoint.drop_training_state()
-    checkpoint.write(file)
+    model.put_into(checkpoint).write(file)
     return file
 
 
-def add_reference(best: Checkpoint, model: Method, data: DomainData) -> None:
-    """Write the reference into the best.ckpt of a run that has just ended. `model` holds its weights."""
-    validation = data.val_rows if model.temperature is not None else data.val_rows.iloc[:0]
-    model.source_reference = source_reference(model, data, data.rows[data.rows["split"] == "train"], validation)
-    best.record["reference"], best.record["val"] = model.source_reference.as_dict(), model.val_scores
-    best.write(best.path)
-
-
-def source_reference(model: Method, data: DomainData, training: pd.DataFrame, validation: pd.DataFrame) -> Reference:
+def source_reference(model: Model, data: DomainData, training: pd.DataFrame, validation: pd.DataFrame) -> Reference:
     """Run the model on a bounded sample of these rows."""
     names = pd.Index(model.task.classes)
     validation = _sampled(validation, Reference.most_held_out(len(names)))
@@ -91,7 +80,7 @@ def source_reference(model: Method, data: DomainData, training: pd.DataFrame, va
     count = min(max(_TRAINING_IMAGES, _A_CLASS * len(names)), Reference.most_images(len(names)) - len(validation))
     rows = pd.concat([validation, training.iloc[Reference.balanced(fine)[:count].numpy()]])
     known = rows[["group"]].assign(fine=names.get_indexer(rows["label"]))
-    outputs, _ = run_model(model, data.inputs(rows), data.batch_size, known, store=False)
+    outputs, _ = model.run(data.inputs(rows), data.batch_size, known, store=False)
     reference = _reference(outputs, int((outputs.rows["input"] < len(validation)).sum()))
     return replace(reference, counts=torch.bincount(fine, minlength=len(names)).maximum(reference.counts))
 

@@ -13,9 +13,9 @@ from rich.cells import cell_len
 from fgdg.data import DomainData
 from fgdg.data.contact_sheet import MOST_CLASSES, MOST_DOMAINS, Tile, case_sheets, contact_sheets
 from fgdg.data.survey import Survey, survey
-from fgdg.formats.tables import as_cell, write_csv
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.files import replacing, write_text
+from fgdg.formats.tables import as_cell, write_csv
 
 if TYPE_CHECKING:
     from fgdg.training.suspects import Suspects

@@ -7,17 +7,16 @@ import pandas as pd
 
 from fgdg.data import DomainData, Task
 from fgdg.data.sources import describe_source
-from fgdg.model.options import open_model
-from fgdg.errors import FgdgError, setting
+from fgdg.errors import FgdgError, listing, setting
 from fgdg.evaluation.outputs import Outputs
 from fgdg.evaluation.scores import score
-from fgdg.formats.predictions import FILE, RunPredictions
-from fgdg.methods import Method
-from fgdg.model.passes import run_model
+from fgdg.formats.checkpoint import Checkpoint
+from fgdg.model.loading import open_model
+from fgdg.model.model import Model
 
 
 def evaluate(
-    model: Method | str | Path,
+    model: Model | str | Path,
     source: Any,
     *,
     data: dict[str, Any] | None = None,
@@ -59,11 +58,11 @@ def data_for(task: Task, source: Any, arguments: dict[str, Any] | None = None) -
     return module.for_model(task, everything=True)
 
 
-def run_on_rows(model: Method, data: DomainData, rows: pd.DataFrame, batch_size: int = 32) -> Outputs:
+def run_on_rows(model: Model, data: DomainData, rows: pd.DataFrame, batch_size: int = 32) -> Outputs:
     """The outputs for labelled rows of a data module."""
     known = rows.filter(["path", "domain", "group", "subgroup"])
     known = known.assign(fine=pd.Index(model.task.classes).get_indexer(rows["label"]))
-    outputs, problems = run_model(model, data.inputs(rows), batch_size, known)
+    outputs, problems = model.run(data.inputs(rows), batch_size, known)
     if problems and data.unreadable != "skip":
         raise FgdgError(
             f"{len(problems)} of {len(rows)} images cannot be read",
@@ -73,9 +72,16 @@ def run_on_rows(model: Method, data: DomainData, rows: pd.DataFrame, batch_size:
     return outputs
 
 
-def save_predictions(outputs: Outputs, task: Task, folder: Path) -> None:
-    """Write what the model said of each test image into a run's folder."""
-    rows = outputs.rows
-    label, predicted = ([task.classes[fine] for fine in each.tolist()] for each in (outputs.fine, outputs.predicted))
-    groups = rows["group"].tolist() if "group" in rows else [""] * len(rows)
-    RunPredictions(rows["path"].tolist(), rows["domain"].tolist(), label, predicted, groups).write(folder / FILE)
+def stored_data(
+    checkpoint: Checkpoint, task: Task, changes: dict[str, Any], val_paths: list[str] | None = None
+) -> DomainData:
+    """The data of a checkpoint's run, to score its targets, or else its validation images."""
+    if checkpoint.data is None:
+        raise FgdgError(f"{checkpoint.path} was not trained on an fgdg data module", "use it through fgdg.load_model")
+    name, arguments = checkpoint.data["name"], checkpoint.data["arguments"]
+    if unknown := set(changes) - set(arguments):
+        raise FgdgError(f"the run's data, {name}, has no argument {listing(unknown)}", f"set {setting('data.root')}")
+    # Only a sample is decoded, and an unreadable image in it is passed over.
+    own = {"image_size": task.image_size, "test_crop": task.test_crop, "verify": False}
+    data = DomainData.registry.require(name)(**arguments | own | changes)
+    return data.for_model(task, val_paths or (None if data.given_targets else checkpoint.split["val"] or None))

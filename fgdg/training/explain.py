@@ -9,12 +9,14 @@ from torch.utils.tensorboard import SummaryWriter
 from fgdg.analysis import Study, draw_all
 from fgdg.analysis.all_figures import FIGURES, UNASKED
 from fgdg.analysis.heatmaps import checked_stage
-from fgdg.model.options import choose_device, output_folder, stored_data
 from fgdg.errors import FgdgError, listing
 from fgdg.evaluation.intervals import with_interval
 from fgdg.formats.checkpoint import Checkpoint
+from fgdg.formats.destinations import output_folder
 from fgdg.methods import Method
-from fgdg.model.loading import restore_method
+from fgdg.methods.base.loading import restore_method
+from fgdg.model.loading import choose_device
+from fgdg.training.evaluate import stored_data
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +78,7 @@ def load_studies(
                     f"{ckpts[0]} and {ckpt} were trained on different {what}: {listing(sorted(differing))}",
                     "explain them one at a time",
                 )
-    names = [type(model).__name__ for model in models]
+    names = [model.method_name for model in models]
     if len(set(names)) < len(names):
         names = [f"{name} ({place})" for place, name in enumerate(names, 1)]
     return [

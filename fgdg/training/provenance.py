@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import torch
-from lightning.pytorch import LightningModule
 
 _CHECKOUT = Path(__file__).parent.parent.parent
 
@@ -25,10 +24,8 @@ def commit() -> str | None:
     return None
 
 
-def hardware(model: LightningModule) -> str:
-    """The GPU that the model's trainer used, or the CPU with its number of threads."""
-    trainer = model._trainer
-    device, devices = (trainer.strategy.root_device, trainer.world_size) if trainer else (model.device, 1)
+def hardware(device: torch.device, devices: int = 1) -> str:
+    """The GPUs, or the CPU with its number of threads."""
     if device.type == "cuda":
         return f"{devices} x {torch.cuda.get_device_name(device)}"
     described = Path("/proc/cpuinfo")

@@ -1,25 +1,28 @@
-"""The content of `results.json`."""
+"""A run's `results.json` and `predictions.json`."""
 
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fgdg import __version__
-from fgdg.data import DomainData
-from fgdg.evaluation.scores import METRICS
+from fgdg.data import DomainData, Task
+from fgdg.evaluation.outputs import Outputs
+from fgdg.evaluation.scores import METRICS, Evaluation
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import FORMATS
+from fgdg.formats.predictions import FILE, RunPredictions
 from fgdg.methods import Method
 from fgdg.training import provenance
 from fgdg.training.defaults import non_default
 
 
-def collect(command: str, model: Method, data: DomainData, checkpoint: Checkpoint) -> dict[str, Any]:
-    """The results of `model`, which holds the weights of `checkpoint` and has just been scored."""
+def collect(command: str, model: Method, data: DomainData, checkpoint: Checkpoint, found: Evaluation) -> dict[str, Any]:
+    """The results of `model`, which holds the weights of `checkpoint`, without the hardware."""
     targets, described = data.roles[1], data.description()
     selection = checkpoint.data["arguments"]["selection"] if checkpoint.data else "last"
-    validated = model.val_scores if selection == "source_val" else None
-    tested = model.val_scores["domains"] if command == "validate" and not validated and model.val_scores else {}
-    tested = tested | model.test_scores
+    validated = found.val if selection == "source_val" else None
+    tested = found.val["domains"] if command == "validate" and not validated and found.val else {}
+    tested = tested | (found.test["domains"] if found.test else {})
     return {
         "format": FORMATS["results"],
         "command": command,
@@ -43,7 +46,6 @@ def collect(command: str, model: Method, data: DomainData, checkpoint: Checkpoin
         ],
         "versions": {"fgdg": __version__} | {name: version(name) for name in ("torch", "lightning", "timm")},
         "commit": provenance.commit(),
-        "hardware": provenance.hardware(model),
     }
 
 
@@ -54,3 +56,11 @@ def _protocol(model: Method, checkpoint: Checkpoint) -> str:
     trained = checkpoint.data["arguments"] if checkpoint.data else {}
     in_training = trained.get("protocol") == "adaptation" and trained["targets"] == model.task.adapted_to
     return "unlabelled_targets" if in_training else "adapted"
+
+
+def save_predictions(outputs: Outputs, task: Task, folder: Path) -> None:
+    """Write what the model said of each test image into a run's folder."""
+    rows = outputs.rows
+    label, predicted = ([task.classes[fine] for fine in each.tolist()] for each in (outputs.fine, outputs.predicted))
+    groups = rows["group"].tolist() if "group" in rows else [""] * len(rows)
+    RunPredictions(rows["path"].tolist(), rows["domain"].tolist(), label, predicted, groups).write(folder / FILE)

@@ -11,7 +11,6 @@ from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import plain
 from fgdg.formats.settings import CORRECTED, TRAINER_SETTINGS, as_text, fixed_on_resume, flatten
 from fgdg.methods import Method
-from fgdg.model.loading import registered
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +139,7 @@ def _importable(base: Any, name: str) -> bool:
 
 
 def _section(key: str, base: Any, description: Mapping[str, Any], checkpoint: Checkpoint) -> dict[str, Any]:
-    found = registered(base.registry, description["name"])
+    found = base.registry.require(description["name"])
     if not _importable(base, description["name"]):  # Defined inside a function, so the caller passes it again.
         return {}
     if "class_path" in str(flatten(description["arguments"])):  # The parser would import whatever that names.

@@ -10,7 +10,7 @@ from fgdg.evaluation.intervals import with_interval
 if TYPE_CHECKING:
     from torch import nn
 
-    from fgdg.methods import Method
+    from fgdg.model.model import Model
 
 
 @dataclass(repr=False)
@@ -33,7 +33,7 @@ class Run:
         return self.folder / "best.ckpt"
 
     @cached_property
-    def model(self) -> "Method":
+    def model(self) -> "Model":
         """The chosen checkpoint's model, as `load_model` gives it."""
         from fgdg.model.loading import load_model
 

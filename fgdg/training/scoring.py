@@ -7,17 +7,19 @@ from typing import Any
 
 from fgdg.data import DomainData, Folder, Manifest, Task
 from fgdg.errors import FgdgError, setting
+from fgdg.evaluation.scores import Evaluation
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.run_folders import new_folder
 from fgdg.methods import LinearProbe
-from fgdg.model.loading import restore_method
-from fgdg.training import solving
+from fgdg.methods.base.loading import restore_method
+from fgdg.methods.base.scoring import Scores
+from fgdg.training import solving, stepping
 from fgdg.training.defaults import defaults
 from fgdg.training.job import Job, build_data
 from fgdg.training.resuming import check_model_settings
 from fgdg.training.run import Run
 from fgdg.training.settings import OF_ONE_TREE, Settings
-from fgdg.training.trainers import build_trainer, short_errors
+from fgdg.training.trainers import attach_folder, build_trainer, first_device, short_errors
 
 log = logging.getLogger(__name__)
 
@@ -26,27 +28,35 @@ def score(settings: Settings) -> Run:
     """Run the settings' command on their checkpoint."""
     checkpoint, command = settings.checkpoint, settings.command
     assert checkpoint is not None
-    trainer, _ = build_trainer(settings.trainer, training=False)
-    if not trainer.is_global_zero:
-        logging.getLogger("fgdg").setLevel(logging.ERROR)
     check_model_settings(checkpoint, settings.values.get("model"), settings.typed)
     settings.values["model"] = {"class_path": checkpoint.method["name"], "init_args": checkpoint.method["arguments"]}
     model = restore_method(checkpoint)
     data = _data_for(settings, checkpoint, model.task)
-    job = Job(settings, trainer, model, data)
     if command == "test" and data.test_rows.empty:
         raise FgdgError(
             "there is nothing to test on",
             f"give a folder of class folders, or name a domain that was not trained on in {setting('data.targets')}",
         )
     root = Path(settings.values["trainer"]["default_root_dir"] or f"runs/{command}").expanduser()
-    job.move_into(new_folder(root) if trainer.is_global_zero else root)
+    found = Evaluation(checkpoint.val)
+    if isinstance(model, LinearProbe) and (command == "test" or data.val_rows.empty):
+        job = Job(settings, model, data, first_device(settings.trainer))
+        job.move_into(new_folder(root))
+        if command == "validate":
+            log.info("this head was fitted on every source image, so these are the scores of its cross-validation")
+        return solving.finish(job, checkpoint, solving.with_test(found, model.to(job.device), data))
+
+    trainer, _ = build_trainer(settings.trainer, training=False)
+    job = Job(settings, model, data, trainer.strategy.root_device, trainer.world_size)
+    if trainer.is_global_zero:
+        root = new_folder(root)
+        job.move_into(root)
+    attach_folder(trainer, root, settings.trainer["logger"])
+    scores = Scores.of(trainer)
+    scores.latest = found
     with short_errors(trainer):
-        if isinstance(model, LinearProbe) and trainer.world_size == 1:
-            solving.score_again(command, model, data, trainer)
-        else:
-            getattr(trainer, command)(model, datamodule=data, verbose=False)
-        return job.finish(checkpoint)
+        getattr(trainer, command)(model, datamodule=data, verbose=False)
+        return stepping.finish(job, trainer, checkpoint, scores.latest)
 
 
 def _data_for(settings: Settings, checkpoint: Checkpoint, task: Task) -> DomainData:
@@ -57,17 +67,16 @@ def _data_for(settings: Settings, checkpoint: Checkpoint, task: Task) -> DomainD
     # `data` must not read its root yet. That may be a plain folder, into which the demo would draw its images.
     if (size := data.hparams.get("image_size", task.image_size)) != task.image_size:
         log.warning("scoring at %d pixels a model trained at %d", size, task.image_size)
-    data.selection = selection
     held_out = checkpoint.split["val"] if checkpoint.data else []
     if settings.command == "validate":
-        return data.for_model(task, held_out)
+        return data.for_model(task, held_out, selection=selection)
     if "source" not in settings.typed and _names_class_folders(settings, data, task, held_out):
         shared = {name: value for name, value in data.hparams.items() if name in defaults(Folder)}
         shared |= dict.fromkeys(OF_ONE_TREE) | {"root": data.root}
         data = Folder(**shared)
     elif "source" not in settings.typed or "data.targets" in settings.typed:
-        return data.for_model(task)
-    data = data.for_model(task, everything=True)
+        return data.for_model(task, selection=selection)
+    data = data.for_model(task, everything=True, selection=selection)
     if held_out and set(held_out) <= set(data.index.table["path"]):
         log.warning("these files are named as the run's own; if it trained on them, the score is not on unseen images")
     return data

@@ -1,28 +1,33 @@
-"""Fitting a `LinearProbe`: one pass over the images, then a solver in place of training steps."""
+"""Fitting a `LinearProbe`: one pass over the images, then a solver in place of a Trainer."""
 
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import torch
-from lightning.pytorch import Trainer
 from torch import Tensor
 
 from fgdg.data import DomainData
 from fgdg.data.splits import joined_groups
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.evaluation.calibration import fit_temperature
-from fgdg.evaluation.outputs import Outputs
+from fgdg.evaluation.outputs import Head, Outputs
 from fgdg.evaluation.probe import FEW, FittedProbe, fit_probe
-from fgdg.evaluation.scores import METRICS, score
+from fgdg.evaluation.scores import Evaluation, logged_scores, score
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.reference import Reference
+from fgdg.formats.run_folders import locked, new_folder
 from fgdg.methods import LinearProbe
-from fgdg.model.passes import embed_images, on_device
+from fgdg.model.model import Model
 from fgdg.seeds import derive
+from fgdg.training.job import Job, build_data, build_model
+from fgdg.training.run import Run
+from fgdg.training.settings import Settings
+from fgdg.training.time_limit import fit_into, seconds_in
+from fgdg.training.trainers import first_device, run_loggers, stored_settings
 
 log = logging.getLogger(__name__)
 
@@ -35,33 +40,52 @@ _FOR_STEPS = (
 )
 
 
-def for_cross_validation(data: DomainData) -> DomainData:
-    """`data` with no images held out at random, since folds take their place. A split of the data's own is kept."""
-    index, data = data.index, data.replaced()
-    data.index = index
-    table = index.table
-    own_split = (table["split"][table["domain"].isin(data.roles[0])] == "val").any()
-    if data.selection == "source_val" and not (own_split or data.holdout or data.validation_domains):
-        data.selection = "last"  # For the plan alone. The stored arguments keep the rule that was asked for.
-    return data
-
-
-def warn_of_idle_settings(model: LinearProbe, typed: Iterable[str]) -> None:
-    """Say which of the settings that the user typed do nothing here."""
-    idle = {"trainer.max_epochs", "trainer.max_steps", "trainer.precision", *(f"model.{name}" for name in _FOR_STEPS)}
-    if names := sorted(idle.intersection(typed)):
-        log.warning(
-            "LinearProbe takes no training steps, so it ignores %s; to fine-tune, add %s",
-            *(listing(map(setting, names)), setting("model", "HSSH")),
+def fit(settings: Settings) -> Run:
+    """Make the run. It has no state to resume, so it writes no `last.ckpt`: the cache keeps its work."""
+    if settings.checkpoint:
+        raise FgdgError(
+            "a LinearProbe is solved at once, so there is nothing to resume",
+            f"leave out {setting('ckpt_path')}, or fine-tune it with {setting('init_from')}",
         )
-    if model.hparams["precision"] not in ("fastest", model.pass_precision):
-        log.warning("this processor has no instructions for %s, so float32 is used", model.hparams["precision"])
-    if not model.pretrained:
-        log.warning("the frozen backbone has random weights")
+    limit = None if settings.values["time_limit"] is None else seconds_in(settings.values["time_limit"])
+    device = first_device(settings.trainer)
+    data = build_data(settings)
+    if limit is not None:
+        data = fit_into(limit, settings, data, device)
+    settings.objects["data"] = data = data.for_cross_validation()
+    model = cast(LinearProbe, build_model(settings, data).to(device).eval())
+    job = Job(settings, model, data, device)
+    folder = new_folder(Path(settings.values["trainer"]["default_root_dir"] or "runs").expanduser())
+    lock = locked(folder)
+    try:
+        job.move_into(folder)
+        job.announce()
+        _warn_of_idle_settings(model, settings.typed)
+        found = solve(model, data)
+        checkpoint = Checkpoint.begin(model.description(), model.seed, data.description(), found.val)
+        checkpoint.hold_run(data.state_dict(), stored_settings(settings.values["init_from"], settings.trainer, 1))
+        model.put_into(checkpoint).write(folder / "best.ckpt")
+        return finish(job, checkpoint, with_test(found, model, data))
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("run the same command again: the images that are done are in the cache") from None
+    finally:
+        lock.release()
 
 
-def solve(model: LinearProbe, data: DomainData) -> None:
-    """Fit the head, and leave on the model its held-out scores and its sample of the sources."""
+def finish(job: Job, checkpoint: Checkpoint, found: Evaluation) -> Run:
+    """Write the results, give the scores to TensorBoard and the user's loggers, and draw."""
+    run = job.finish(checkpoint, found)
+    loggers = run_loggers(job.folder, job.settings.trainer["logger"])
+    if job.settings.command != "validate":
+        job.figures.draw(job.model, job.data, job.folder, found, loggers, step=0)
+    for logger in loggers:
+        logger.log_metrics(logged_scores("val", found.val) | logged_scores("test", found.test), step=0)
+        logger.finalize("success")
+    return run
+
+
+def solve(model: LinearProbe, data: DomainData) -> Evaluation:
+    """Give the model its head, its temperature and its sample of the sources. Its held-out scores are returned."""
     rows, plain = _embedded(model, data, pd.concat([data.rows[data.rows["split"] == "train"], data.val_rows]))
     validation = (rows["split"] != "train").to_numpy()
     training = rows[~validation]
@@ -87,69 +111,43 @@ def solve(model: LinearProbe, data: DomainData) -> None:
             validation=validation if validation.any() else None,
             most_scored=_MOST_LOGITS // len(model.task.classes),
         )
-        model.set_head(probe.weight, probe.bias)
+        model.set_head(Head(probe.weight, probe.bias))
         _describe(probe, training)
     if not len(probe.held_out):
-        return
-    model.val_outputs = Outputs(rows.iloc[probe.held_out.numpy()].reset_index(drop=True), probe.logits)
-    model.val_scores = score(model.val_outputs, model.task) | {"held_out_by": probe.held_out_by}
+        return Evaluation()
+    outputs = Outputs(rows.iloc[probe.held_out.numpy()].reset_index(drop=True), probe.logits)
+    scores = score(outputs, model.task) | {"held_out_by": probe.held_out_by}
     if not model.from_names_alone:
-        model.val_scores["strength"] = probe.strength
+        scores["strength"] = probe.strength
     if data.selection != "oracle":  # That rule validates on the targets.
-        model.val_scores["temperature"] = probe.temperature
-        model.source_reference = Reference.sample(plain, rows["fine"].tolist(), probe.held_out, probe.logits, groups)
+        model.temperature = scores["temperature"] = probe.temperature
+        model.reference = Reference.sample(plain, rows["fine"].tolist(), probe.held_out, probe.logits, groups)
+    return Evaluation(scores, outputs)
 
 
-@contextmanager
-def resumable() -> Iterator[None]:
-    """Say, on Ctrl-C, how to go on."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("run the same command again: the images that are done are in the cache") from None
+def with_test(found: Evaluation, model: Model, data: DomainData) -> Evaluation:
+    """Add the scores of the test images, which go through the cache, in the precision that the head was fitted in."""
+    if data.test_rows.empty:
+        return found
+    outputs = Outputs(*_embedded(model, data, data.test_rows), model.linear_head)
+    return found._replace(test=score(outputs, model.task), test_outputs=outputs)
 
 
-def score_targets(model: LinearProbe, data: DomainData) -> None:
-    """Leave on the model its outputs and scores for the test images."""
-    if len(data.test_rows):
-        model.test_outputs = Outputs(*_embedded(model, data, data.test_rows), model.linear_head)
-        model.test_scores = score(model.test_outputs, model.task)["domains"]
+def _warn_of_idle_settings(model: LinearProbe, typed: Iterable[str]) -> None:
+    """Say which of the settings that the user typed do nothing here."""
+    idle = {"trainer.max_epochs", "trainer.max_steps", "trainer.precision", *(f"model.{name}" for name in _FOR_STEPS)}
+    if names := sorted(idle.intersection(typed)):
+        log.warning(
+            "LinearProbe takes no training steps, so it ignores %s; to fine-tune, add %s",
+            *(listing(map(setting, names)), setting("model", "HSSH")),
+        )
+    if model.hparams["precision"] not in ("fastest", model.pass_precision):
+        log.warning("this processor has no instructions for %s, so float32 is used", model.hparams["precision"])
+    if not model.pretrained:
+        log.warning("the frozen backbone has random weights")
 
 
-def score_again(command: str, model: LinearProbe, data: DomainData, trainer: Trainer) -> None:
-    """`validate` or `test` a fitted probe. Its test goes through the cache, in the precision that it was fitted in."""
-    if command == "test":
-        with on_device(model, trainer.strategy.root_device):
-            score_targets(model, data)
-        log_scores(model, trainer)
-    elif len(data.val_rows):
-        trainer.validate(model, datamodule=data, verbose=False)
-    else:
-        log.info("this head was fitted on every source image, so these are the scores of its cross-validation")
-
-
-def save(model: LinearProbe, data: DomainData, trainer: Trainer, file: Path) -> Checkpoint:
-    """Write the checkpoint that training steps would have left."""
-    trainer.strategy.connect(model)
-    trainer.datamodule, model.trainer = data, trainer  # type: ignore[attr-defined]
-    checkpoint = Checkpoint(trainer._checkpoint_connector.dump_checkpoint(weights_only=False), file)
-    checkpoint.drop_training_state()
-    if model.source_reference is not None:
-        checkpoint.record["reference"] = model.source_reference.as_dict()
-    checkpoint.write(file)
-    return checkpoint
-
-
-def log_scores(model: LinearProbe, trainer: Trainer) -> None:
-    """Give the scores to TensorBoard and the user's loggers."""
-    parts = {"val": model.val_scores or {}} | {f"test/{name}": scores for name, scores in model.test_scores.items()}
-    values = {f"{part}/{name}": scores.get(name) for part, scores in parts.items() for name in METRICS}
-    for logger in trainer.loggers:
-        logger.log_metrics({name: value for name, value in values.items() if value is not None}, step=0)
-        logger.finalize("success")
-
-
-def _embedded(model: LinearProbe, data: DomainData, rows: pd.DataFrame) -> tuple[pd.DataFrame, Tensor]:
+def _embedded(model: Model, data: DomainData, rows: pd.DataFrame) -> tuple[pd.DataFrame, Tensor]:
     """The rows that can be read, with the columns that a Trainer's pass gives its `Outputs`, and their features."""
     features, readable = _features(model, data, rows)
     if len(lost := rows[~readable]):
@@ -160,12 +158,11 @@ def _embedded(model: LinearProbe, data: DomainData, rows: pd.DataFrame) -> tuple
     return rows.assign(id=rows.index, **numbers).reset_index(drop=True), features
 
 
-def _features(
-    model: LinearProbe, data: DomainData, rows: pd.DataFrame, seed: int | None = None
-) -> tuple[Tensor, np.ndarray]:
+def _features(model: Model, data: DomainData, rows: pd.DataFrame, seed: int | None = None) -> tuple[Tensor, np.ndarray]:
     """The features of the images that can be read, and the mask of their rows."""
-    features, problems = embed_images(model, data.inputs(rows), data.batch_size, data.views, seed)
-    if problem := next(filter(None, problems), None):
+    features, readable, problems = model.embed(data.inputs(rows), data.batch_size, data.views, seed)
+    if problems:
+        problem = next(iter(problems.values()))
         if not len(features):
             raise FgdgError(problem, "none of the other images can be read either; put them back, and run it again")
         if data.unreadable != "skip":
@@ -175,7 +172,7 @@ def _features(
             f"{model.backbone.name} gives features that are NaN or infinite",
             f"check its weights, or set {setting('model.precision', 'float32')}",
         )
-    return features, np.array([problem is None for problem in problems])
+    return features, readable
 
 
 def _from_names(model: LinearProbe, features: Tensor, rows: pd.DataFrame, scored: np.ndarray) -> FittedProbe:

@@ -12,12 +12,11 @@ from torch.nn.functional import normalize
 
 from fgdg.data import DomainData, Task
 from fgdg.data.splits import joined_groups
-from fgdg.model.options import choose_device
 from fgdg.evaluation.duplicates import near_duplicates
 from fgdg.evaluation.label_errors import wrong_labels
 from fgdg.formats.yaml_text import read_yaml
-from fgdg.model.passes import embed_images
 from fgdg.methods.linear_probe import LinearProbe
+from fgdg.model.loading import choose_device
 from fgdg.training.recipes import CONFIGS
 
 log = logging.getLogger(__name__)
@@ -64,8 +63,8 @@ def find_suspects(data: DomainData, rows: pd.DataFrame, changes: Mapping[str, An
     model = LinearProbe(Task(["any", "other"], image_size=views.size), **arguments)
     if not model.pretrained:
         log.warning("the backbone has random weights, so its view of the labels is worth little")
-    features, problems = embed_images(model.to(choose_device("auto")), data.inputs(rows), data.batch_size, views)
-    rows = rows[[problem is None for problem in problems]].reset_index(drop=True)
+    features, readable, _ = model.to(choose_device("auto")).embed(data.inputs(rows), data.batch_size, views)
+    rows = rows[readable].reset_index(drop=True)
     return Suspects(rows, _labels(rows, features, data.seed), _duplicates(rows, features))
 
 

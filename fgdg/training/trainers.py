@@ -1,5 +1,6 @@
 """Lightning's Trainer, as a run needs it."""
 
+import logging
 import re
 import signal
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -18,6 +20,8 @@ from fgdg.callbacks.progress import Bar
 from fgdg.errors import FgdgError, require, setting
 from fgdg.formats.files import plain
 from fgdg.formats.settings import TRAINER_SETTINGS
+from fgdg.methods.base.scoring import Scores
+from fgdg.model.loading import choose_device
 
 
 def build_trainer(arguments: dict[str, Any], training: bool) -> tuple[Trainer, Checkpoints]:
@@ -25,24 +29,46 @@ def build_trainer(arguments: dict[str, Any], training: bool) -> tuple[Trainer, C
     _check(arguments, training)
     checkpoints, callbacks = Checkpoints(), _as_list(arguments["callbacks"])
     has_bar = arguments["enable_progress_bar"] is False or any(isinstance(each, ProgressBar) for each in callbacks)
-    callbacks += [EpochLines(), checkpoints, *([] if has_bar else [Bar()])]
+    callbacks += [Scores(), EpochLines(), checkpoints, *([] if has_bar else [Bar()])]
     own: dict[str, Any] = {"callbacks": callbacks, "logger": False, "enable_checkpointing": True}
     try:
         trainer = Trainer(**arguments | own)
     except (MisconfigurationException, ValueError) as error:
         raise FgdgError(str(error), _change_it()) from error
-    stored = {name: plain(arguments[name]) for name in TRAINER_SETTINGS}
-    checkpoints.settings = {"trainer": stored | {"devices": trainer.world_size}}
+    if not trainer.is_global_zero:
+        logging.getLogger("fgdg").setLevel(logging.ERROR)
     return trainer, checkpoints
+
+
+def stored_settings(init_from: str | None, arguments: dict[str, Any], devices: int) -> dict[str, Any]:
+    """What a checkpoint keeps of the settings beside those of the model and the data."""
+    trainer = {name: plain(arguments[name]) for name in TRAINER_SETTINGS} | {"devices": devices}
+    return {"trainer": trainer} | ({"init_from": init_from} if init_from else {})
+
+
+def first_device(arguments: dict[str, Any]) -> torch.device:
+    """The device that a Trainer with these arguments would give to rank 0, for work that needs no Trainer."""
+    kind, devices = arguments["accelerator"], arguments["devices"]
+    device = choose_device(kind if kind in ("cpu", "cuda", "mps") else "auto")
+    require(
+        kind in ("auto", "gpu" if device.type != "cpu" else "cpu", device.type), "trainer.accelerator", kind, "auto"
+    )
+    return choose_device(f"cuda:{devices[0]}") if device.type == "cuda" and isinstance(devices, list) else device
+
+
+def run_loggers(folder: Path, given: Any) -> list[Logger]:
+    """TensorBoard in `folder`, and the user's loggers as well, unless `given` is False."""
+    if given is False:
+        return []
+    others = [each for each in _as_list(given) if isinstance(each, Logger)]
+    return [TensorBoardLogger(folder, name="", version="", default_hp_metric=False), *others]
 
 
 def attach_folder(trainer: Trainer, folder: Path, loggers: Any) -> None:
     """Log to TensorBoard in `folder`, and to the user's `loggers` as well, unless that is False."""
     # Under SLURM, Lightning saves here when a job is requeued, and any run would load what it finds.
     trainer._default_root_dir = str(folder)  # type: ignore[attr-defined]
-    if loggers is not False:
-        others = [each for each in _as_list(loggers) if isinstance(each, Logger)]
-        trainer.loggers = [TensorBoardLogger(folder, name="", version="", default_hp_metric=False), *others]
+    trainer.loggers = run_loggers(folder, loggers)
 
 
 @contextmanager

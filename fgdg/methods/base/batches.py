@@ -1,15 +1,19 @@
 """Making a `Batch` of what a user's loader gives, and taking one apart by domain."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from fgdg.data import Batch, Task
+from fgdg.data import Batch, Needs, Task
+from fgdg.data.contracts import AdaptationBatch, joined
 from fgdg.errors import FgdgError, listing
+from fgdg.ops import ranks
 from fgdg.ops.domains import members_of
-from fgdg.ops.ranks import gather
+
+log = logging.getLogger(__name__)
 
 
 class Episode(NamedTuple):
@@ -19,8 +23,37 @@ class Episode(NamedTuple):
     test: list[Batch]
 
 
-def as_batch(given: Any, task: Task, ids: Tensor) -> Batch:
-    """Convert (images, labels) or (images, labels, domains). Labels and domains are numbers or the task's names."""
+class BatchMaker:
+    """Makes a `Batch` of whatever a loader gives: a data module's batch, (images, labels) or (images, labels, domains).
+
+    Args:
+        method: Its name, for messages.
+    """
+
+    def __init__(self, method: str) -> None:
+        self.method = method
+        self.rows_made = 0
+
+    def __call__(self, given: Any, task: Task, needs: Needs | None = None) -> Batch:
+        """`needs` are those of training, and do not hold in evaluation."""
+        if isinstance(given, Batch | AdaptationBatch):
+            return joined(given)
+        if not (isinstance(given, list | tuple) and len(given) in (2, 3)):
+            raise FgdgError("the loader's batches have another form", "give (image, label) or (image, label, domain)")
+        first = self.rows_made
+        self.rows_made += len(given[0])
+        batch = _as_batch(given, task, torch.arange(first, self.rows_made) * ranks.world_size() + ranks.rank())
+        if needs and (needs.domains > 1 or needs.erm_on_one_domain or needs.batches != "mixed"):
+            if len(given) == 2 and len(task.sources) > 1:
+                raise FgdgError(f"{self.method} compares domains", "have the loader give (image, label, domain)")
+            _check_numbers(batch.domain, task.sources, "domain", "sources")
+        if first == 0 and (batch.images.min() < 0 or batch.images.max() > 1):
+            log.warning("the images are not in [0, 1]: leave normalisation to the backbone, which does its own")
+        return Batch(*(values.to(batch.images.device) for values in batch))
+
+
+def _as_batch(given: Any, task: Task, ids: Tensor) -> Batch:
+    """Labels and domains are numbers or the task's names."""
     images, fine = given[0], _numbered(given[1], task.classes, "label", "classes")
     if not (isinstance(images, Tensor) and images.ndim == 4 and images.shape[1] in (1, 3)):
         found = tuple(images.shape) if isinstance(images, Tensor) else type(images).__name__
@@ -28,13 +61,13 @@ def as_batch(given: Any, task: Task, ids: Tensor) -> Batch:
             f"the loader's images are {found}, and must be a tensor (B, 3, H, W)",
             "end the data set's transform with torchvision's ToTensor",
         )
-    check_numbers(fine, task.classes, "label", "classes")
+    _check_numbers(fine, task.classes, "label", "classes")
     images = images / 255 if images.dtype == torch.uint8 else images.to(torch.get_default_dtype())
     domain = _numbered(given[2], task.sources, "domain", "sources") if len(given) > 2 else torch.zeros_like(fine)
     return Batch(images.expand(-1, 3, -1, -1), fine, task.ancestors().to(fine.device)[fine], domain, ids)
 
 
-def check_numbers(numbers: Tensor, names: Sequence[str], what: str, field: str) -> None:
+def _check_numbers(numbers: Tensor, names: Sequence[str], what: str, field: str) -> None:
     """Refuse labels or domains that the task has no name for."""
     if unknown := [number for number in numbers.tolist() if not 0 <= number < len(names)]:
         raise FgdgError(
@@ -74,7 +107,7 @@ def with_unlabelled(batch: Batch, sources: int) -> tuple[Tensor, Tensor]:
 def by_domain(batch: Batch, sources: int) -> list[Batch]:
     """A batch for each source of which every rank holds an image, or else the whole batch alone."""
     members = members_of(batch.domain, sources)
-    everywhere = gather(members.sum(1)[None]).amin(0).tolist()
+    everywhere = ranks.gather(members.sum(1)[None]).amin(0).tolist()
     return [take(batch, rows) for rows, count in zip(members, everywhere, strict=True) if count] or [batch]
 
 

@@ -1,42 +1,48 @@
-"""What every method shares: the backbone, the head, the helpers for its step, and its checkpoint."""
+"""What every method shares: the helpers for its step, and the training around that step."""
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import torch
+from lightning.pytorch import Callback, LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.optim.lr_scheduler import LambdaLR
 
-from fgdg import __version__
-from fgdg.backbones import Features, create_backbone, has_released_weights
-from fgdg.backbones.base import Edit
-from fgdg.data import Batch, DomainData, Needs, Task
-from fgdg.data.contracts import AdaptationBatch
+from fgdg.backbones import Backbone, create_backbone, has_released_weights
+from fgdg.backbones.norms import batch_norms
+from fgdg.data import Batch, Needs, Task
 from fgdg.errors import FgdgError, listing, require, setting
-from fgdg.extensions import Registry, class_name
-from fgdg.formats.files import FORMATS, plain
+from fgdg.extensions import METHODS, Registry, class_name
+from fgdg.formats.checkpoint import Checkpoint
+from fgdg.formats.files import plain
 from fgdg.losses.metric import MetricLoss, MetricSettings
 from fgdg.methods.base import batches
+from fgdg.methods.base.averaging import WeightAverage
 from fgdg.methods.base.fast_weights import Rate, gradients, stepped
 from fgdg.methods.base.needs import check_backbone, check_data
-from fgdg.methods.base.optimisers import Schedule
+from fgdg.methods.base.optimisers import Phase, Schedule, build_optimizer, phase_at, rate_curves, take_up_schedule
 from fgdg.methods.base.ranges import require_within
-from fgdg.methods.base.stepping import Stepping
+from fgdg.methods.base.scoring import Scores, data_of
+from fgdg.methods.base.swad import DenseAverage
+from fgdg.methods.base.terms import Step, TermLog
+from fgdg.model.model import Model
 from fgdg.ops import ranks
-from fgdg.ops.draws import uniform_on
-from fgdg.seeds import run_seed
+from fgdg.ops.draws import seeded, uniform_on
+from fgdg.seeds import derive, run_seed
 
 log = logging.getLogger(__name__)
 
 _PREDICTING = {"forward", "encode", "pool", "head_input", "outputs_of", "probabilities", "predict"}
 
 
-class Method(Stepping):
-    """A backbone and a linear head. A subclass writes `step`.
+class Method(Model, LightningModule):
+    """A model that a Trainer can train. A subclass writes `step`.
 
     Args:
         task: The classes and the image size. The command line takes it from the data.
@@ -68,11 +74,12 @@ class Method(Stepping):
         dropout: The share of the head's inputs that is dropped in training.
     """
 
-    registry: ClassVar[Registry] = Registry("methods")
-    neck: ClassVar[str | None] = None
-    """The name of the layers between the backbone and the head, if `pool` uses any."""
-    context_images: Tensor | None = None
-    """(N, 3, H, W) inside `in_context`. A method that adapts to a context falls back on the images it is given."""
+    registry: ClassVar[Registry] = METHODS
+    own_needs = Needs()
+    """What a subclass asks of its data and backbone. `needs` adds what the metric loss asks."""
+    freezes_batch_norm: ClassVar[bool] = False
+    """What holds when `freeze_batch_norm` is not given."""
+    total_steps = 1
 
     def __init_subclass__(cls, register: bool = True, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -106,28 +113,31 @@ class Method(Stepping):
         compile: bool = False,
         dropout: float = 0.0,
     ) -> None:
-        super().__init__()
+        task = task if isinstance(task, Task) else Task(**task)
+        weights = has_released_weights(backbone) if pretrained is None else plain(pretrained)
+        encoder = create_backbone(backbone, weights, task.image_size)
+        super().__init__(task if task.sources else replace(task, sources=["source"]), encoder, type(self).__name__)
         self.save_hyperparameters(ignore=["seed", "backbone"], logger=False)
-        self.hparams.update(plain(self.hparams))
+        self.hparams.update(plain(self.hparams), backbone=encoder.name)
         self.check_ranges(lr="(0, inf)", head_lr_scale="[0, inf)", weight_decay="[0, inf)")
         shares = "betas", "momentum", "warmup", "lr_drops", "head_first", "dropout"
         self.check_ranges(**dict.fromkeys(shares, "[0, 1)"))
         if average_from != "swad":
             self.check_ranges(average_from="[0, 1)")
 
-        task = task if isinstance(task, Task) else Task(**task)
-        self.task = task if task.sources else replace(task, sources=["source"])
         self.seed = run_seed(seed)
-        weights = str(pretrained) if isinstance(pretrained, Path) else pretrained
-        self.pretrained = has_released_weights(backbone) if weights is None else weights
-        self.backbone = create_backbone(backbone, self.pretrained, self.task.image_size)
-        self.hparams["backbone"] = self.backbone.name
+        self.pretrained = weights
         self.backbone.recompute = activation_checkpointing
         if freeze_backbone:
             self.backbone.requires_grad_(False)
-        self.set_head_width(self.backbone.num_features)
+        self._complete_head()
+        self.generator = torch.Generator()
+        """For a method's own random draws. It is seeded afresh for each batch, alike on every rank."""
+        self.make_batch = batches.BatchMaker(self.method_name)
+        self.term_log = TermLog()
         self._as_built = self._classifier_layers()
-        self._rows_converted = self._fast_depth = 0
+        self._fast_depth = 0
+        self._scaler: Any = None
 
     @classmethod
     def for_weights(cls, **arguments: Any) -> Self:
@@ -137,13 +147,71 @@ class Method(Stepping):
         model.pretrained, model.hparams["pretrained"] = True, plain(arguments.get("pretrained"))
         return model
 
+    @classmethod
+    def restored(cls, checkpoint: Checkpoint, backbone: Backbone) -> Self:
+        """Build it for a checkpoint's weights. `Method` itself stands in for a user's class that is not imported."""
+        stored = checkpoint.method["arguments"]
+        arguments = {} if cls is Method else stored
+        model = cls.for_weights(**arguments | {"task": checkpoint.task, "backbone": backbone, "seed": checkpoint.seed})
+        model.hparams.update(stored)
+        return model
+
+    # What a subclass writes.
+
+    def step(self, batch: Batch) -> Step:
+        """The loss terms for one batch."""
+        raise NotImplementedError
+
+    def before_step(self) -> None:
+        """Runs once before each step, however many batches it accumulates."""
+
+    def after_step(self, done: int) -> None:
+        """Update whatever trails the weights, now that the optimiser has taken `done` steps."""
+
+    def phases(self) -> dict[str, Phase]:
+        """The stretches of the run by name, in order. The first starts at 0."""
+        return {"training": Phase(0)}
+
+    def on_phase_start(self, name: str) -> None:
+        """Runs before the first step of a phase."""
+
+    def lr_scale(self, name: str) -> float:
+        """The multiple of `lr` at which the layers in the attribute of that name learn."""
+        return 1 if name == "backbone" else self.hparams["head_lr_scale"]
+
+    # What it may use.
+
+    @property
+    def progress(self) -> float:
+        """The share of the optimiser's steps that is done."""
+        return self.global_step / self.total_steps
+
+    @property
+    def backbone_frozen(self) -> bool:
+        """Whether the next step leaves the backbone as it is."""
+        return self.hparams["freeze_backbone"] or self.progress < self.hparams["head_first"]
+
+    @property
+    def statistics_frozen(self) -> bool:
+        """Whether the backbone's BatchNorm uses its running statistics in the next step."""
+        asked = self.hparams["freeze_batch_norm"]
+        return self.backbone_frozen or (self.freezes_batch_norm if asked is None else asked)
+
+    @property
+    def current_phase(self) -> str:
+        """The name of the phase that the next step belongs to."""
+        return phase_at(self.phases(), self.progress)
+
+    @property
+    def needs(self) -> Needs:
+        """What the method, with its metric loss if it has one, asks of its data and backbone."""
+        least = 1 if self.metric is None else 2
+        return replace(self.own_needs, images_per_class=max(self.own_needs.images_per_class, least))
+
     def set_head_width(self, width: int) -> None:
         """Build the head, and the plug-in if there is one, for features of this width, as a neck may give them."""
         self.head = nn.Linear(width, len(self.task.classes))
-        if dropout := self.hparams["dropout"]:
-            self.head.register_forward_pre_hook(partial(_drop_inputs, dropout))
-        plugin = self.hparams["plugin"]
-        self.metric = None if plugin is None else self.build_metric(plugin, "model.plugin")
+        self._complete_head()
 
     def build_metric(self, settings: MetricSettings | dict[str, Any], flag: str) -> MetricLoss:
         """The metric loss for this backbone and task. Configs and checkpoints hold its settings as a dict."""
@@ -157,33 +225,6 @@ class Method(Stepping):
     def keep_from_ddp(self, *buffers: str) -> None:
         """Name large buffers that every rank computes alike, so that DDP does not send them before each step."""
         self._ddp_params_and_buffers_to_ignore = [*getattr(self, "_ddp_params_and_buffers_to_ignore", ()), *buffers]
-
-    @property
-    def needs(self) -> Needs:
-        """What the method, with its metric loss if it has one, asks of its data and backbone."""
-        least = 1 if self.metric is None else 2
-        return replace(self.own_needs, images_per_class=max(self.own_needs.images_per_class, least))
-
-    def encode(self, images: Tensor, edit: Edit | None = None) -> Features:
-        """The last stage's output for images (B, 3, H, W) in [0, 1], as the method predicts from it."""
-        return self.backbone.encode(images, edit)
-
-    def pool(self, features: Features) -> Tensor:
-        """What the head reads (B, num_features), from the last stage's output."""
-        return self.backbone.pool(features)
-
-    def forward(self, images: Tensor) -> Tensor:
-        """Turn RGB images (B, 3, H, W) in [0, 1] into logits (B, classes)."""
-        return self.head(self.head_input(images))
-
-    @contextmanager
-    def in_context(self, images: Tensor) -> Iterator[None]:
-        """Predict in the light of unlabelled images (N, 3, H, W) of the same domain. Only methods like ARM use them."""
-        before, self.context_images = self.context_images, images.to(self.device)
-        try:
-            yield
-        finally:
-            self.context_images = before
 
     def check_ranges(self, **intervals: str) -> None:
         """Refuse arguments outside their intervals, as in `check_ranges(weight="[0, inf)", share="(0, 1]")`."""
@@ -246,6 +287,8 @@ class Method(Stepping):
             finally:
                 self._fast_depth -= 1
 
+    # Training. Lightning's `global_step` counts one for each whole step of any method.
+
     def check_needs(self) -> None:
         """Say why the method cannot be trained on its task and backbone, if it cannot."""
         check_data(type(self).__name__, self.needs, self.task)
@@ -261,28 +304,116 @@ class Method(Stepping):
         if self.hparams["compile"]:
             self.backbone.compile()
 
-    def _on_before_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
-        """Make a `Batch` of a user's (images, labels) or (images, labels, domains).
+    def configure_callbacks(self) -> list[Callback]:
+        """What scores the method, and the weight average if there is one."""
+        start = self.hparams["average_from"]
+        average = [] if start is None else [DenseAverage() if start == "swad" else WeightAverage(start)]
+        return [Scores.of(self.trainer), *average]
 
-        With a data module, Lightning would warn of the public hook in every run, or pass it over.
-        """
-        batch = super()._on_before_batch_transfer(batch, dataloader_idx)
-        if isinstance(batch, Batch | AdaptationBatch) or self.trainer.predicting:
-            return batch
-        if not (isinstance(batch, list | tuple) and len(batch) in (2, 3)):
-            raise FgdgError("the loader's batches have another form", "give (image, label) or (image, label, domain)")
-        first, self._rows_converted = self._rows_converted, self._rows_converted + len(batch[0])
-        ids = torch.arange(first, self._rows_converted) * ranks.world_size() + ranks.rank()
-        converted, needs = batches.as_batch(batch, self.task, ids), self.needs
-        if self.trainer.training and (needs.domains > 1 or needs.erm_on_one_domain or needs.batches != "mixed"):
-            if len(batch) == 2 and len(self.task.sources) > 1:
-                raise FgdgError(
-                    f"{type(self).__name__} compares domains", "have the loader give (image, label, domain)"
-                )
-            batches.check_numbers(converted.domain, self.task.sources, "domain", "sources")
-        if first == 0 and (converted.images.min() < 0 or converted.images.max() > 1):
-            log.warning("the images are not in [0, 1]: leave normalisation to the backbone, which does its own")
-        return converted
+    def averaged_weights(self) -> list[Tensor]:
+        """What the weight average covers: the trained parameters, and BatchNorm's statistics."""
+        statistics = [buffer for norm in batch_norms(self) for buffer in norm.buffers() if buffer.is_floating_point()]
+        return [*(parameter for parameter in self.parameters() if parameter.requires_grad), *statistics]
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        """One optimiser for every trainable layer, on a schedule that follows its steps."""
+        if self.trainer.estimated_stepping_batches in (-1, float("inf")):
+            raise FgdgError(
+                "schedules and ramps need to know when the run ends", f"set {setting('trainer.max_epochs')}"
+            )
+        self.total_steps = max(1, int(self.trainer.estimated_stepping_batches))
+        self._scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+        # Fused optimisers unscale float16 gradients themselves, after Lightning would clip them.
+        fused = self.hparams["fused_optimizer"] and self.device.type in ("cpu", "cuda") and self._scaler is None
+        optimizer, curves = self._optimiser_and_curves(fused)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, curves), "interval": "step"}}
+
+    def on_train_start(self) -> None:
+        """A fresh optimiser takes up the schedule where the run stands."""
+        if not any(optimiser.state for optimiser in self._optimisers.values()):
+            for config in self.trainer.lr_scheduler_configs:
+                take_up_schedule(config.scheduler, self.global_step)
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode of every layer that is not frozen."""
+        super().train(mode)
+        if self.backbone_frozen:
+            self.backbone.eval()
+        elif self.statistics_frozen:
+            for norm in batch_norms(self.backbone):
+                norm.eval()
+        return self
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        """Lightning never calls `train`, and the head's time alone ends during the run."""
+        if self.statistics_frozen or self.hparams["head_first"]:
+            self.train()
+
+    def whole_step(self, batch: Batch) -> Step:
+        """`step`, with the terms and figures of the metric loss if there is one."""
+        return self._with_metric(self.step(batch))
+
+    def training_step(self, batch: Any, batch_index: int) -> Tensor:
+        """Sum and log the terms of `whole_step`."""
+        batch = self.make_batch(batch, self.task, self.needs)
+        self._begin(batch_index)
+        with self._seeded(batch_index), self._kernels():
+            step = self.whole_step(batch)
+        last = self._completes_step(batch_index)
+        return self.term_log.add(self.trainer, step.terms, step.stats, len(batch.ids), last)
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        """Go back with the kernels of the forward pass, which activation checkpointing runs again."""
+        with self._kernels():
+            super().backward(loss, *args, **kwargs)
+
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        """Drop the backbone's gradients while the head learns alone. DDP insists that they are computed."""
+        if self.backbone_frozen:
+            self.backbone.zero_grad()
+
+    def configure_gradient_clipping(
+        self, optimizer: torch.optim.Optimizer, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        """Clip as the trainer says, or else as the metric loss does. Lightning would refuse a fused optimiser."""
+        if gradient_clip_val is None and self.metric is not None:
+            gradient_clip_val, gradient_clip_algorithm = self.metric.settings.clip, "norm"
+        if gradient_clip_val:
+            clip = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
+            clip([weight for group in optimizer.param_groups for weight in group["params"]], gradient_clip_val)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        """Lightning calls this once for all the batches whose gradients are accumulated."""
+        done = self.global_step + 1
+        super().optimizer_step(*args, **kwargs)
+        self.after_step(done)
+
+    def on_train_epoch_end(self) -> None:
+        """Log the epoch's means. Weights that a broken term has reached end no epoch."""
+        self.term_log.check()
+        self.log_dict(self.term_log.epoch_means(self.trainer))
+        self.term_log.begin_epoch()
+
+    def on_train_end(self) -> None:
+        """Let the metric loss report."""
+        if self.metric is not None:
+            self.metric.report_leak(self.trainer.callback_metrics)
+
+    # Scoring and saving.
+
+    def on_validation_start(self) -> None:
+        """Weights that a broken term has reached are never scored."""
+        self.term_log.check()
+
+    def validation_step(self, batch: Any, batch_index: int, dataloader_idx: int = 0) -> dict[str, Any]:
+        """The features. They are float32 at any training precision, so that a score belongs to the weights."""
+        batch = self.make_batch(batch, self.task)
+        with torch.autocast(self.device.type, enabled=False):
+            return {"features": self.outputs_of(batch.images), "batch": batch}
+
+    def test_step(self, batch: Any, batch_index: int, dataloader_idx: int = 0) -> dict[str, Any]:
+        """The features."""
+        return self.validation_step(batch, batch_index)
 
     def predict_step(self, batch: Any, *_: Any, **__: Any) -> Tensor:
         """The logits of images (B, 3, H, W) in [0, 1], or of a batch that begins with them."""
@@ -294,39 +425,88 @@ class Method(Stepping):
         return {"name": class_name(type(self)), "arguments": arguments}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Add all that is needed to use the checkpoint alone, as plain values."""
-        super().on_save_checkpoint(checkpoint)
-        data = getattr(self._trainer, "datamodule", None)
-        checkpoint["fgdg"] = {
-            "format": FORMATS["checkpoint"],
-            "version": __version__,
-            "seed": self.seed,
-            "method": self.description(),
-            "task": plain(self.task),
-            "data": data.description() if isinstance(data, DomainData) else None,
-            "val": self.val_scores,
-            "blueprint": self.backbone.blueprint,
-            "plain_classifier": self._is_plain_classifier(),
-        }
-        # So that Lightning's `load_from_checkpoint` downloads nothing.
-        checkpoint["hyper_parameters"] = {**self.hparams, "pretrained": False}
+        """Add all that is needed to use the checkpoint alone. Weights that a broken term has reached are never saved."""
+        self.term_log.check()
+        data = data_of(self.trainer)
+        val = Scores.of(self.trainer).latest.val
+        self.put_into(Checkpoint.begin(self.description(), self.seed, data and data.description(), val, checkpoint))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Refuse weights whose logits stand for other classes."""
-        super().on_load_checkpoint(checkpoint)
-        saved = checkpoint["fgdg"]["task"]["classes"]
-        if saved != self.task.classes:
-            changed = sorted(set(saved) ^ set(self.task.classes)) or ["their order"]
+        """Refuse weights whose logits stand for other classes. A checkpoint without an optimiser gets a fresh one."""
+        for key in ("optimizer_states", "lr_schedulers"):
+            checkpoint.setdefault(key, [])
+        saved = Checkpoint.upgraded(checkpoint)
+        if saved.task["classes"] != self.task.classes:
+            changed = sorted(set(saved.task["classes"]) ^ set(self.task.classes)) or ["their order"]
             raise FgdgError(
                 f"the classes have changed since the checkpoint was saved: {listing(changed)}",
                 f"use the data it was trained on, or start a new run from its weights with {setting('init_from')}",
             )
-        self.val_scores, self.pretrained = checkpoint["fgdg"]["val"], self.pretrained or True
+        self.temperature = saved.record["temperature"]
+        self.pretrained = self.pretrained or True
 
-    def _is_plain_classifier(self) -> bool:
+    @property
+    def is_plain(self) -> bool:
         """Whether it predicts by the backbone and the head alone, as they were built here."""
         own = [cls for cls in type(self).__mro__ if cls not in Method.__mro__]
         return all(_PREDICTING.isdisjoint(vars(cls)) for cls in own) and self._classifier_layers() == self._as_built
+
+    @property
+    def depends_on_batch(self) -> bool:
+        """Whether an image's feature depends on other images, as with ARM."""
+        return self.own_needs.batches == "one_domain"
+
+    def _complete_head(self) -> None:
+        if self.hparams["dropout"]:
+            self.head.register_forward_pre_hook(partial(_drop_inputs, self.hparams["dropout"]))
+        plugin = self.hparams["plugin"]
+        self.metric = None if plugin is None else self.build_metric(plugin, "model.plugin")
+
+    def _with_metric(self, step: Step) -> Step:
+        if self.metric is None:
+            return step
+        terms, figures = self.metric(step.pooled, step.fine, step.ids, self.progress, self.generator)
+        return step._replace(terms=step.terms | terms, stats={**step.stats, **figures})
+
+    def _begin(self, batch_index: int) -> None:
+        if batch_index % self.trainer.accumulate_grad_batches:
+            return
+        with seeded(derive(self.seed, "before step", self.global_step), self.device):
+            for name, phase in self.phases().items():
+                if (self.global_step - 1) / self.total_steps < phase.start <= self.progress:
+                    for optimiser in self._optimisers.values() if phase.fresh_optimiser else ():
+                        optimiser.state.clear()
+                    self.on_phase_start(name)
+            self.before_step()
+
+    def _completes_step(self, batch_index: int) -> bool:
+        trainer, count = self.trainer, batch_index + 1
+        last = count == trainer.num_training_batches or trainer.is_last_batch
+        return last or count % trainer.accumulate_grad_batches == 0
+
+    @contextmanager
+    def _seeded(self, *place: int) -> Iterator[None]:
+        self.generator.manual_seed(derive(self.seed, "method", self.current_epoch, *place))
+        with seeded(derive(self.seed, "dropout", self.current_epoch, *place, ranks.rank()), self.device):
+            yield
+
+    @contextmanager
+    def _kernels(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.own_needs.second_order:  # The fused attention kernels can be differentiated only once.
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            if self.hparams["tf32"]:
+                stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+                torch.set_float32_matmul_precision("high")
+            yield
+
+    def _optimiser_and_curves(self, fused: bool) -> tuple[torch.optim.Optimizer, list[Any]]:
+        optimizer = build_optimizer(self.named_parameters(), self.lr_scale, self.hparams, fused)
+        return optimizer, rate_curves(optimizer, self.hparams, self.phases(), self.total_steps)
+
+    @property
+    def _optimisers(self) -> dict[str, torch.optim.Optimizer]:
+        return {"all": self.trainer.optimizers[0]}
 
     def _classifier_layers(self) -> list[tuple[nn.Module, int]]:
         layers = *self.backbone.modules(), *self.head.modules()

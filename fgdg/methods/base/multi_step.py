@@ -15,12 +15,11 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from fgdg.data import Batch
-from fgdg.data.contracts import joined
 from fgdg.errors import FgdgError, listing
 from fgdg.methods.base.fast_weights import gradients
 from fgdg.methods.base.method import Method
 from fgdg.methods.base.optimisers import build_optimizer, rate_curves
-from fgdg.methods.base.stepping import Step, sum_of
+from fgdg.methods.base.terms import Step, sum_of
 from fgdg.ops import ranks
 
 _PLUG_IN = "plug-in"
@@ -125,10 +124,10 @@ class MultiStepMethod(Method, register=False):
     def _optimisers(self) -> dict[str, Optimizer]:
         return self.trainer.optimizers[0].by_part  # type: ignore[attr-defined]
 
-    def training_step(self, batch: Batch, batch_index: int) -> Tensor:
+    def training_step(self, batch: Any, batch_index: int) -> Tensor:
         """Keep the batch until the step has all of its batches, and then take every update."""
         self._begin(batch_index)
-        self._waiting.append((batch_index, joined(batch)))
+        self._waiting.append((batch_index, self.make_batch(batch, self.task, self.needs)))
         if not self._completes_step(batch_index):
             return torch.zeros((), device=self.device)
         batches, self._waiting = self._waiting, []
@@ -146,7 +145,7 @@ class MultiStepMethod(Method, register=False):
                 for name, gradient in sums.items():
                     self._step_part(name, gradient)
         terms, stats = _means([update.terms for update in taken]), _means([update.stats for update in taken])
-        return self._log_terms(terms, stats, batch_index, sum(len(each.ids) for _, each in batches))
+        return self.term_log.add(self.trainer, terms, stats, sum(len(each.ids) for _, each in batches), last=True)
 
     def _accumulate(self, update: Update, batch: Batch, sums: dict[str, dict[Tensor, Tensor]]) -> Update:
         """Add an update's gradient to the sum of each of its parts, and give what is to be logged."""

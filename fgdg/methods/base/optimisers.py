@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
 
 Schedule = Literal["constant", "cosine", "step"]
 
@@ -70,3 +71,11 @@ def rate_factor(schedule: Schedule, progress: float, drops: Sequence[float], war
     if schedule == "step":
         return rise * 0.1 ** sum(progress >= drop for drop in drops)
     return rise
+
+
+def take_up_schedule(scheduler: object, step: int) -> None:
+    """Set the rates of a fresh optimiser to those of a run that has taken `step` steps."""
+    if isinstance(scheduler, LambdaLR):
+        scheduler.last_epoch = step
+        for group, curve in zip(scheduler.optimizer.param_groups, scheduler.lr_lambdas, strict=True):
+            group["lr"] = group["initial_lr"] * curve(step)

@@ -1,6 +1,9 @@
 """SWAD, stochastic weight averaging densely: Cha and others, NeurIPS 2021."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import torch
@@ -9,9 +12,10 @@ from lightning.pytorch.utilities import CombinedLoader
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from fgdg.data import Batch
 from fgdg.errors import FgdgError, setting
 from fgdg.methods.base.averaging import WeightAverage, running_mean
-from fgdg.ops.ranks import sum_over_ranks
+from fgdg.methods.base.scoring import rows_over
 
 _CONVERGED, _PATIENCE, _TOLERANCE = 3, 6, 1.3
 
@@ -98,15 +102,13 @@ class DenseAverage(WeightAverage):
 
 def _validation_loss(trainer: Trainer, model: Any) -> float:
     """The mean cross-entropy, alike on every rank."""
-    sums = torch.zeros(2, device=model.device)
+    logits, labels = rows_over(model, _validation_batches(trainer, model), model).compute()
+    return cross_entropy(logits, labels[:, 0]).item()
+
+
+def _validation_batches(trainer: Trainer, model: Any) -> Iterator[Batch]:
     for loader, limit in zip(CombinedLoader(trainer.val_dataloaders).flattened, trainer.num_val_batches, strict=True):
-        for number, given in enumerate(loader, 1):
-            batch = trainer.strategy.batch_to_device(model._on_before_batch_transfer(given))
-            losses = cross_entropy(model(batch.images).float(), batch.fine, reduction="none")[batch.ids >= 0]
-            sums += torch.stack([losses.sum(), losses.new_full((), len(losses))])
-            if number == limit:
-                break
+        for given in islice(loader, None if limit == math.inf else int(limit)):
+            yield model.make_batch(given, model.task)
         if getattr(loader, "persistent_workers", False):
             iter(loader)  # Such a loader has one iterator, which Lightning has already taken. This winds it back.
-    total, count = sum_over_ranks(sums).tolist()
-    return total / count

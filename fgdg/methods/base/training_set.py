@@ -11,11 +11,11 @@ from fgdg.data import Batch
 from fgdg.data.batching import Batching
 from fgdg.data.dataset import Images
 from fgdg.data.loaders import Loaders
-from fgdg.data.samplers import Draw, EvalSampler
+from fgdg.data.samplers import Draw
 from fgdg.errors import FgdgError
 from fgdg.methods.base.batches import concatenate, take
 from fgdg.methods.base.method import Method
-from fgdg.model.passes import evaluating
+from fgdg.methods.base.scoring import rows_over
 from fgdg.ops import ranks
 
 _AT_ONCE = 32
@@ -66,17 +66,14 @@ class TrainingSet:
 
     def describe(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         """(N, D) on the CPU: what `function` makes of the plain views, in evaluation mode. The ranks share the work."""
-        share = ranks.rank(), ranks.world_size()
-        batches: Iterable[Tensor]
+        batches: Iterable[Batch]
         if isinstance(self._source, Tensor):
-            batches = self._source[[draw.row for draw in EvalSampler(np.arange(len(self)), *share)]].split(_AT_ONCE)
+            whole = Batch(self._source, self.fine, self.fine, self.domain, self.ids)
+            own = torch.arange(ranks.rank(), len(self), ranks.world_size())
+            batches = (take(whole, rows) for rows in own.split(_AT_ONCE))
         else:
-            loader = Loaders(self._source, Batching(_AT_ONCE), workers=self._workers).evaluation(self.ids.numpy())
-            batches = (batch.images for batch in loader)
-        with evaluating(self._model):
-            own = torch.cat([function(images.to(self._model.device)).float() for images in batches])
-        # The ranks took the images in turns.
-        return ranks.gather(own[None]).transpose(0, 1).flatten(0, 1)[: len(self)].cpu()
+            batches = Loaders(self._source, Batching(_AT_ONCE), workers=self._workers).evaluation(self.ids.numpy())
+        return rows_over(self._model, batches, function).compute()[0]
 
 
 class WithTrainingSet(Method, register=False):

@@ -1,0 +1,243 @@
+"""The model: all that predicting, assessing, adapting and exporting know."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from fgdg.backbones.base import Backbone, Edit, Features
+from fgdg.backbones.precision import Precision, in_precision, usable_precision
+from fgdg.errors import require
+from fgdg.evaluation.answers import Answerer
+from fgdg.evaluation.likeliest import likeliest_classes
+from fgdg.evaluation.outputs import Head, Outputs
+from fgdg.formats.checkpoint import Checkpoint
+from fgdg.formats.files import plain
+from fgdg.formats.reference import Reference
+from fgdg.images.finding import find_images, names_of
+from fgdg.images.task import Task
+from fgdg.images.views import Views
+from fgdg.model.passes import Embedded, evaluating, images_at_once, pass_over
+from fgdg.model.stored_features import StoredFeatures, model_key
+
+_CHUNK = 8192
+"""Images whose features `label` holds at once."""
+
+
+class Model(nn.Module):
+    """A backbone and a linear head. Calling it turns RGB images (B, 3, H, W) in [0, 1] into logits (B, classes).
+
+    Args:
+        task: The classes, in the order of the logits, and how images are shown.
+        backbone: It turns images into features.
+        name: That of the method which made it.
+    """
+
+    neck: ClassVar[str | None] = None
+    """The name of the layers between the backbone and the head, if `pool` uses any."""
+    context_images: Tensor | None = None
+    """(N, 3, H, W) inside `in_context`. A method that adapts to a context falls back on the images it is given."""
+
+    def __init__(self, task: Task, backbone: Backbone, name: str) -> None:
+        super().__init__()
+        self.task = task
+        self.method_name = name
+        self.backbone = backbone
+        self.head = nn.Linear(backbone.num_features, len(task.classes))
+        self.feature_length: float | None = None
+        """If set, each feature is scaled to this length, so that the head compares directions, as CLIP does."""
+        self.asked_precision: Precision | Literal["fastest"] = "float32"
+        self.temperature: float | None = None
+        """What calibrates the logits. None unless these weights were validated on source images."""
+        self.reference: Reference | None = None
+        """A sample of the sources under these weights, which new images are compared with."""
+        self.checkpoint_file: Path | None = None
+        """The file that it was loaded from."""
+
+    def encode(self, images: Tensor, edit: Edit | None = None) -> Features:
+        """The last stage's output for images (B, 3, H, W) in [0, 1], as the model predicts from it."""
+        return self.backbone.encode(images, edit)
+
+    def pool(self, features: Features) -> Tensor:
+        """What the head reads (B, num_features), from the last stage's output."""
+        pooled = self.backbone.pool(features)
+        return pooled if self.feature_length is None else self.feature_length * nn.functional.normalize(pooled)
+
+    def head_input(self, images: Tensor) -> Tensor:
+        """Turn RGB images (B, 3, H, W) in [0, 1] into what the head reads (B, num_features)."""
+        return self.pool(self.encode(images))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Turn RGB images (B, 3, H, W) in [0, 1] into logits (B, classes)."""
+        return self.head(self.head_input(images))
+
+    def probabilities(self, images: Tensor) -> Tensor:
+        """Turn RGB images (B, 3, H, W) in [0, 1] into calibrated probabilities (B, classes), on the CPU."""
+        with evaluating(self):
+            return (self(images.to(self.device)).cpu().double() / (self.temperature or 1)).softmax(1)
+
+    def predict(self, paths: Any, *, top_k: int = 5, batch_size: int = 32, max_error: float = 0.05) -> pd.DataFrame:
+        """Label images: a row for each, with the columns of `fgdg predict`.
+
+        Args:
+            paths: A file, a folder to search, a PIL image or an array (H, W, 3), or a list of those.
+            top_k: How many of the likeliest classes to list.
+            batch_size: Images that go through the model at once.
+            max_error: The share of the answers that may be wrong, on images like the sources.
+        """
+        return self.label(find_images(paths), top_k, batch_size, self.answerer(max_error))
+
+    @contextmanager
+    def in_context(self, images: Tensor) -> Iterator[None]:
+        """Predict in the light of unlabelled images (N, 3, H, W) of the same domain. Only methods like ARM use them."""
+        before = self.context_images
+        self.context_images = images.to(self.device)
+        try:
+            yield
+        finally:
+            self.context_images = before
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return self.backbone.mean.device
+
+    @property
+    def pass_precision(self) -> Precision:
+        """That in which `embed` runs the backbone: what was asked for if this device has it, and otherwise float32."""
+        return usable_precision(self.asked_precision, self.device)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this class, with a backbone built by name, would predict just as the model does."""
+        return True
+
+    @property
+    def depends_on_batch(self) -> bool:
+        """Whether an image's feature depends on other images, as with ARM."""
+        return False
+
+    @property
+    def linear_head(self) -> Head | None:
+        """A copy of the head. None if a subclass makes its logits otherwise than linearly from `head_input`."""
+        if not self._ends_linearly:
+            return None
+        return Head(*(values.detach().to("cpu", torch.float32, copy=True) for values in self.head.parameters()))
+
+    def set_head(self, head: Head) -> None:
+        """Take a head, which may have more classes than the last."""
+        self.head.weight = nn.Parameter(head.weight.to(self.device).contiguous())
+        self.head.bias = nn.Parameter(head.bias.to(self.device))
+        self.head.out_features = len(head.bias)
+
+    def outputs_of(self, images: Tensor) -> Tensor:
+        """What `Outputs` keeps of some images: their features, or without a `linear_head` their logits."""
+        return (self.head_input(images) if self._ends_linearly else self(images)).float()
+
+    def embed(
+        self,
+        images: Sequence[Any],
+        batch_size: int = 32,
+        views: Views | None = None,
+        seed: int | None = None,
+        store: bool = True,
+    ) -> Embedded:
+        """`outputs_of` each image. A file's comes from the feature cache if it is there. The model is left as it was.
+
+        Args:
+            images: Paths, PIL images, arrays, or a data module's inputs.
+            batch_size: The most images that go through the model at once.
+            views: By default those of the model's task.
+            seed: If given, each image gets a random training view in place of the evaluation view.
+            store: Whether to put new features into the cache. Not if they will hardly be wanted again.
+        """
+        require(batch_size >= 1, "batch_size", batch_size, "at least 1")
+        views = views or Views.for_task(self.task)
+        stored = StoredFeatures(images, views, seed, lambda: self._key(views, seed), store)
+        at_once = batch_size if self.depends_on_batch else images_at_once(self.device, views.size, batch_size)
+        width = self.head.in_features if self._ends_linearly else len(self.task.classes)
+
+        def features_of(batch: Tensor) -> Tensor:
+            return torch.cat([self.outputs_of(part.to(self.device)) for part in batch.split(at_once)])
+
+        with evaluating(self), in_precision(self.backbone, self.pass_precision):
+            return pass_over(images, views, features_of, width, batch_size, stored)
+
+    def run(
+        self, images: Sequence[Any], batch_size: int = 32, rows: pd.DataFrame | None = None, store: bool = True
+    ) -> tuple[Outputs, dict[int, str]]:
+        """The outputs for the images that can be read, and for the place of each other one the reason.
+
+        `rows` has a row for each image. The outputs keep those of the readable ones, with their place under `input`.
+        """
+        embedded = self.embed(images, batch_size, store=store)
+        rows = pd.DataFrame(index=range(len(images))) if rows is None else rows
+        readable = rows.assign(input=range(len(images))).loc[embedded.readable].reset_index(drop=True)
+        return Outputs(readable, embedded.features, self.linear_head), embedded.problems
+
+    def answerer(self, max_error: float, task: Task | None = None, excluded: Tensor | None = None) -> Answerer | None:
+        """None if the model carries no held-out source images to set thresholds on. `task` may hold other groups."""
+        require(0 < max_error < 1, "max_error", max_error, "between 0 and 1, as in 0.05 for one answer in twenty")
+        if self.reference is None or not len(self.reference.logits):
+            return None
+        return Answerer(task or self.task, self.reference, self.temperature or 1, max_error, excluded)
+
+    def label(
+        self,
+        images: Sequence[Any],
+        top_k: int,
+        batch_size: int,
+        answerer: Answerer | None,
+        task: Task | None = None,
+        excluded: Tensor | None = None,
+    ) -> pd.DataFrame:
+        """A row for each image, in their order. One that cannot be read has only `path` and `error`."""
+        require(top_k >= 1, "top_k", top_k, "at least 1")
+        tables = []
+        errors: dict[int, str] = {}
+        for start in range(0, max(1, len(images)), _CHUNK):
+            outputs, problems = self.run(images[start : start + _CHUNK], batch_size)
+            outputs = replace(outputs, excluded=excluded)
+            table = likeliest_classes(outputs, task or self.task, self.temperature or 1, top_k).assign(error=None)
+            if answerer is not None:
+                table = table.join(answerer.answers(answerer.evidence(outputs)))
+            tables.append(table.set_axis(start + outputs.rows["input"].to_numpy()))
+            errors |= {start + place: problem for place, problem in problems.items()}
+        table = pd.concat([table for table in tables if len(table)] or tables).reindex(range(len(images)))
+        table.insert(0, "path", names_of(images))
+        return table.assign(error=[errors.get(place) for place in range(len(images))])
+
+    def put_into(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Put the model into a checkpoint, beside what that says of its training. `load_model` is the reverse."""
+        checkpoint.hold_model(
+            self.state_dict(),
+            task=plain(self.task),
+            blueprint=self.backbone.blueprint,
+            plain_classifier=self.is_plain,
+            feature_length=self.feature_length,
+            precision=self.asked_precision,
+            temperature=self.temperature,
+            reference=self.reference,
+        )
+        return checkpoint
+
+    @property
+    def _ends_linearly(self) -> bool:
+        return type(self).forward is Model.forward and type(self.head) is nn.Linear and self.head.bias is not None
+
+    def _key(self, views: Views, seed: int | None) -> bytes | None:
+        """A method in training and the plain model that it becomes have one key, and so share their features."""
+        if self.depends_on_batch:
+            return None
+        if seed is None:  # Augmentations do not touch the evaluation view.
+            views = Views(views.size, views.test_crop, rendering=views.rendering)
+        layers: dict[str, nn.Module] = {"backbone": self.backbone}
+        if not self.is_plain:
+            layers = {name: part for name, part in self.named_children() if name != "head" or not self._ends_linearly}
+        code = Model if self.is_plain else type(self)
+        return model_key(code, layers, views, (seed, self.backbone.name, self.feature_length, self.pass_precision))
