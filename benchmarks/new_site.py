@@ -23,7 +23,6 @@ from benchmarks.measure import hardware
 from fgdg.evaluation.adaptation import UNLABELLED, adapt_head
 from fgdg.evaluation.estimates import audited_accuracy
 from fgdg.methods import Method
-from fgdg.model.passes import run_model
 
 _AUDITS, _AUDITED = 1000, 100
 _RAREST = 1 / 20
@@ -42,7 +41,7 @@ class Move:
     def __post_init__(self) -> None:
         self.model = _fitted(self.source, self.scratch)
         self.answers = _answers(self.model, self.site)
-        self.features = run_model(self.model, self.site["path"].tolist())[0].features
+        self.features = self.model.run(self.site["path"].tolist())[0].features
 
     def gain(self, labelled: Iterable[str] = ()) -> float:
         """The points that `adapt` gains on the images whose labels it is not given."""
@@ -56,7 +55,7 @@ class Move:
         """That without labels on some of the images. The head is fitted as in `adapt`, but is not saved."""
         model, features = self.model, self.features[self.site.index.get_indexer(pile.index)]
         fine, classes = torch.full((len(pile),), UNLABELLED), np.array(model.task.classes)
-        head = adapt_head(model.linear_head, model.source_reference, features, fine, len(classes), model.temperature)[0]
+        head = adapt_head(model.linear_head, model.reference, features, fine, len(classes), model.temperature)[0]
         right = classes[head(features).argmax(1)] == pile["label"]
         return 100 * (right.mean() - self.answers["right"][pile.index].mean())
 

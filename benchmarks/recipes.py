@@ -41,7 +41,7 @@ def _directions(everything: DomainData, per_class: int) -> Iterator[DomainData]:
     for target in reversed(index.domains):
         data = everything.replaced(targets=[target], verify=False)
         data.index = index
-        yield solving.for_cross_validation(data)
+        yield data.for_cross_validation()
 
 
 def _scores(manifest: str, flags: str) -> tuple[LinearProbe, dict[str, float]]:
@@ -51,9 +51,8 @@ def _scores(manifest: str, flags: str) -> tuple[LinearProbe, dict[str, float]]:
     everything, scores = build_data(settings), {}
     model = LinearProbe(**settings.arguments_of("model") | {"task": everything.task, "seed": settings.seed}).eval()
     for data in _directions(everything, int(per_class or 0)):
-        solving.solve(model, data)
-        solving.score_targets(model, data)
-        ((target, found),) = model.test_scores.items()
+        scored = solving.with_test(solving.solve(model, data), model, data)
+        ((target, found),) = scored.test["domains"].items()
         scores[f"{data.roles[0][0]} → {target} ({found['n']})"] = 100 * found["top1"]
     return model, scores
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fgdg.errors import FgdgError
+from fgdg.version import __version__
 
 if TYPE_CHECKING:
     from fgdg.api import check, fit, load_model, load_run, report
@@ -37,7 +38,6 @@ __all__ = [
     "sweep",
     "zero_shot",
 ]
-__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -121,7 +121,11 @@ def test_an_error_names_the_python_argument(fit, moths, tmp_path, arguments, exp
 
 def test_numpy_values_are_stored_as_plain_ones(fit, moths, table):
     run = fit(moths, seed=np.int64(3), targets=table["domain"].unique()[-1:], model={"lr": np.float32(0.5)})
-    assert (run.results["seed"], list(run.results["targets"]), run.model.hparams["lr"]) == (3, ["woodcut"], 0.5)
+    assert (run.results["seed"], list(run.results["targets"]), run.results["settings"]["model"]["arguments"]["lr"]) == (
+        3,
+        ["woodcut"],
+        0.5,
+    )
     with pytest.raises(fgdg.FgdgError, match=r"run\.checkpoint"):
         fgdg.evaluate(run, moths)
 
@@ -171,7 +175,7 @@ def test_a_notebook_s_own_method_backbone_transform_callback_and_logger(fit, mot
         trainer={"callbacks": [Counting()], "logger": CSVLogger(tmp_path / "csv")},
     )
     assert {0.25, "epoch", "image"} == set(seen)
-    assert isinstance(run.model, Halved)
+    assert run.model.method_name == "Halved"
     assert torch.equal(net[0].weight, first)
     assert not torch.equal(next(run.model.backbone.parameters()), first)
     assert "val/top1" in pd.read_csv(next((tmp_path / "csv").rglob("metrics.csv")))

@@ -8,9 +8,9 @@ from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from fgdg import __version__
 from fgdg.errors import NO_VALUE, FgdgError, spelled
 from fgdg.formats.settings import as_text
+from fgdg.version import __version__
 
 
 class _Command(NamedTuple):

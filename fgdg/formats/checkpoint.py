@@ -12,10 +12,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from fgdg import __version__
 from fgdg.errors import FgdgError, setting
 from fgdg.formats.files import FORMATS, check_format, replacing
 from fgdg.formats.reference import Reference
+from fgdg.version import __version__
 
 _REMEDY = "give the best.ckpt or last.ckpt of a run"
 _PLAIN_IN_FORMAT_1 = {

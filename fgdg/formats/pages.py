@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from fgdg import __version__
+from fgdg.version import __version__
 
 
 def render(template: str, **values: Any) -> str:

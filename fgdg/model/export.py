@@ -13,7 +13,6 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from fgdg import __version__
 from fgdg.errors import FgdgError
 from fgdg.formats.destinations import output_file
 from fgdg.formats.files import FORMATS, plain, replacing
@@ -21,6 +20,7 @@ from fgdg.images.rendering import Rendering
 from fgdg.model.loading import load_model
 from fgdg.model.model import Model
 from fgdg.ops.scan.onnx_form import insert_loops
+from fgdg.version import __version__
 
 log = logging.getLogger(__name__)
 

@@ -58,7 +58,7 @@ def restore(checkpoint: Checkpoint, method: Any = None, backbone: nn.Module | No
 
 
 def _weights_for(model: Model, checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
-    """Layers that only training uses, such as a teacher, are left out of a plain model, and lack the classes that `adapt` added."""
+    """A plain model has no layers that only training uses. In a method, they lack the classes that `adapt` added."""
     stored, built = checkpoint.weights, model.state_dict()
     if all(key.startswith(_CLASSIFIER) for key in built):
         return {key: value for key, value in stored.items() if key.startswith(_CLASSIFIER)}

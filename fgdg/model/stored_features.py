@@ -13,13 +13,13 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from fgdg import __version__
 from fgdg.formats.feature_cache import FeatureCache
 from fgdg.images.cache import FORMAT
 from fgdg.images.inputs import ImageInput, Region
 from fgdg.images.reading import warn_of
 from fgdg.images.views import Views
 from fgdg.seeds import derive
+from fgdg.version import __version__
 
 _KNOWN_CODE = {"fgdg", "torch", "torchvision", "timm", "open_clip"}
 _AT_ONCE = 256

@@ -11,11 +11,11 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from fgdg import __version__
 from fgdg.errors import FgdgError, listing, require
 from fgdg.formats.files import write_json, write_text
 from fgdg.images.inputs import Region, open_image
 from fgdg.images.reading import UnreadableImage
+from fgdg.version import __version__
 
 log = logging.getLogger(__name__)
 

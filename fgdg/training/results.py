@@ -4,7 +4,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fgdg import __version__
 from fgdg.data import DomainData, Task
 from fgdg.evaluation.outputs import Outputs
 from fgdg.evaluation.scores import METRICS, Evaluation
@@ -14,6 +13,7 @@ from fgdg.formats.predictions import FILE, RunPredictions
 from fgdg.methods import Method
 from fgdg.training import provenance
 from fgdg.training.defaults import non_default
+from fgdg.version import __version__
 
 
 def collect(command: str, model: Method, data: DomainData, checkpoint: Checkpoint, found: Evaluation) -> dict[str, Any]:

@@ -49,10 +49,10 @@ def stored_settings(init_from: str | None, arguments: dict[str, Any], devices: i
 def first_device(arguments: dict[str, Any]) -> torch.device:
     """The device that a Trainer with these arguments would give to rank 0, for work that needs no Trainer."""
     kind, devices = arguments["accelerator"], arguments["devices"]
+    named = not isinstance(kind, str) or kind in ("auto", "cpu", "gpu", "cuda", "mps")
+    require(named, "trainer.accelerator", kind, "auto, cpu, gpu, cuda or mps")
     device = choose_device(kind if kind in ("cpu", "cuda", "mps") else "auto")
-    require(
-        kind in ("auto", "gpu" if device.type != "cpu" else "cpu", device.type), "trainer.accelerator", kind, "auto"
-    )
+    require(kind != "gpu" or device.type != "cpu", "trainer.accelerator", kind, "auto or cpu, since there is no GPU")
     return choose_device(f"cuda:{devices[0]}") if device.type == "cuda" and isinstance(devices, list) else device
 
 

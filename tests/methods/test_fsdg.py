@@ -9,7 +9,7 @@ from torch.nn.functional import cosine_similarity
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.losses.structure import structure_terms
 from fgdg.methods import ERM, FSDG
-from fgdg.model.loading import start_from
+from fgdg.methods.base.loading import start_from
 from fgdg.training.recipes import CONFIGS
 from tests.methods.support import TASK, batch_of, batches_for, build, fit, gradients
 

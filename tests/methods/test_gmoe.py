@@ -7,7 +7,7 @@ from torch.nn.functional import cosine_similarity
 
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.methods import ERM, GMoE
-from fgdg.model.loading import start_from
+from fgdg.methods.base.loading import start_from
 from fgdg.methods.gmoe import Mixture, Routing, imbalance
 from tests.methods.support import TASK, batch_of, build
 

@@ -5,6 +5,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from fgdg.errors import FgdgError
 from fgdg.methods import ERM
+from fgdg.methods.base.scoring import Scores
 from fgdg.methods.base.swad import Valley
 from tests.methods.support import SaveEpochs, States, batch_of, batches_for, build, fit, trainer_with
 
@@ -52,8 +53,9 @@ def test_the_trained_weights_move_the_window_and_its_mean_is_scored(tmp_path, mo
     state = model.state_dict()
     mean = {key: torch.stack([seen.states[step][key] for step in range(3, 9)]).mean(0) for key in state}
     torch.testing.assert_close(state, mean)
-    assert model.val_scores["n"] == 9
-    torch.testing.assert_close(model.val_outputs.logits(), model(held_out.images))
+    found = Scores.of(model.trainer).latest
+    assert found.val["n"] == 9
+    torch.testing.assert_close(found.val_outputs.logits(), model(held_out.images))
 
     model = build(ERM, 1, average_from="swad", lr=1e-3)
     run(ckpt_path=tmp_path / "2.ckpt")

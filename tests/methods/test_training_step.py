@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import fgdg
 from fgdg.data import Task
 from fgdg.errors import FgdgError
+from fgdg.formats.checkpoint import Checkpoint
 from fgdg.methods import CORAL, ERM, FSDG, HSSH, MIRO, Phase
 from fgdg.methods.base.ranges import require_within
 from tests.methods.support import TASK, SaveEpochs, States, batch_of, batches_for, build, fit, trainer_with
@@ -34,8 +35,9 @@ def test_a_plain_trainer_fits_a_user_s_loader(method, columns, tmp_path):
     loaded = fgdg.load_model(trainer.checkpoint_callback.best_model_path)
     logits = torch.cat(trainer.predict(model, own))
     torch.testing.assert_close(loaded(batch.images), logits)
-    assert loaded.val_scores["n"] == 9
-    assert loaded.val_scores["top1"] == pytest.approx((logits.argmax(1) == batch.fine).float().mean().item())
+    val = Checkpoint.read(loaded.checkpoint_file).val
+    assert val["n"] == 9
+    assert val["top1"] == pytest.approx((logits.argmax(1) == batch.fine).float().mean().item())
 
 
 def test_a_user_s_bytes_and_names_train_as_a_batch_does():

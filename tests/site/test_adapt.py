@@ -6,8 +6,9 @@ import torch
 
 import fgdg
 from fgdg.cli import main
-from fgdg.model.export import export
 from fgdg.formats.checkpoint import Checkpoint
+from fgdg.methods.base.loading import restore_method
+from fgdg.model.export import export
 
 
 def test_without_labels_it_gains_under_a_shift_and_changes_only_the_head(sites, tmp_path):
@@ -48,7 +49,8 @@ def test_a_trained_method_adapts_and_its_results_say_so(trained, fgdg_run, moths
 def test_a_method_that_keeps_a_row_for_each_training_image_adapts_and_exports(fgdg_run, on_moths, moths, tmp_path):
     best = fgdg_run("fit", *on_moths, "--model", "MDGH", "--model.mdgh_rounds", 1, "--trainer.max_steps", 2).best
     model = fgdg.load_model(fgdg.adapt(best, moths / "woodcut", output=tmp_path / "site.ckpt").file)
-    assert len(model.table) and torch.equal(model.table, fgdg.load_model(best).table)
+    before, after = (restore_method(Checkpoint.read(file)).table for file in (best, model.checkpoint_file))
+    assert len(after) and torch.equal(after, before)
     assert export(model, tmp_path / "site.onnx").difference < 1e-4
 
 

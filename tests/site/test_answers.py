@@ -115,7 +115,7 @@ def test_ctrl_c_leaves_the_earlier_table_and_no_traceback(sites, tmp_path, monke
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("fgdg.model.labelling.run_model", interrupt)
+    monkeypatch.setattr("fgdg.model.model.Model.run", interrupt)
     (file := tmp_path / "out.csv").write_text("earlier")
     with pytest.raises(SystemExit, match="130"):
         main(["predict", str(sites.ckpt), str(sites.alike), "--output", str(file)])

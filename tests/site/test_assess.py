@@ -45,7 +45,7 @@ def test_trust_is_high_on_images_like_the_source_and_low_after_a_shift(sites):
         assert found["accuracy"]["low"] <= truth <= found["accuracy"]["high"]
         counts = sites.model.predict(folder)["status"].value_counts()
         assert found["statuses"] == {status: counts.get(status, 0) for status in found["statuses"]}
-    assert found["source_val"] == sites.model.val_scores["top1"]
+    assert found["source_val"] == fgdg.load_run(sites.ckpt.parent).results["val"]["top1"]
 
 
 def test_the_page_stands_alone_and_its_commands_close_the_loop(sites, tmp_path, monkeypatch, capsys):

@@ -31,7 +31,7 @@ def test_reproduces_the_run_after_its_data_is_gone(fgdg_run, on_moths, moths, tm
 
 def test_probabilities_are_those_of_the_test_views_at_the_temperature(trained, moths):
     model = fgdg.load_model(trained.best)
-    model.val_scores["temperature"] = 0.25
+    model.temperature = 0.25
     batch = next(iter(fgdg.data.Folder(moths, targets=["woodcut"], image_size=32, num_workers=0).test_dataloader()))
     expected = (model(batch.images) * 4).softmax(1).detach().double()
 
@@ -89,7 +89,7 @@ def test_a_manifest_is_not_replaced(trained, refused, moths):
 
 def test_says_when_it_is_not_calibrated(trained, moths, tmp_path, capsys):
     checkpoint = torch.load(trained.best, weights_only=True)
-    checkpoint["fgdg"]["val"] = None
+    checkpoint["fgdg"]["temperature"] = None
     torch.save(checkpoint, tmp_path / "last.ckpt")
     predict(tmp_path / "last.ckpt", next(moths.rglob("*.png")), output=tmp_path / "out.csv")
     assert "not calibrated" in capsys.readouterr().err

@@ -142,7 +142,7 @@ def test_bands_and_range_are_fitted_on_the_sources_and_reach_predict(tmp_path, q
     assert model.task.rendering == {"bands": [5, 3, 1], "ranges": {"integer": [0, 4095]}, "stretch": False}
     shown = np.rint(values[..., [4, 2, 0]].clip(0, 4095) * (255 / 4095)).astype(np.uint8)
     expected = model(Views(32).evaluation(shown)[None] / 255).softmax(1).max().item()
-    model.val_scores["temperature"] = 1.0
+    model.temperature = 1.0
     assert model.predict([last, values])["probability"].tolist() == pytest.approx([expected] * 2, abs=1e-6)
 
 

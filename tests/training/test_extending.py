@@ -15,13 +15,17 @@ import fgdg
 from fgdg import extensions
 from fgdg.cli import main
 from fgdg.data import DomainData
+from fgdg.formats.checkpoint import Checkpoint
 from fgdg.methods import ERM, Method
+from fgdg.methods.base.loading import restore_method
 
 OUTSIDE = Path(__file__).parents[1] / "outside"
 MINE = """
 from pathlib import Path
 from torch import nn
 from fgdg.data import Folder
+from fgdg.formats.checkpoint import Checkpoint
+from fgdg.methods.base.loading import restore_method
 from fgdg.methods import ERM as Stock
 
 Path("imported").touch()
@@ -91,9 +95,9 @@ def test_a_checkpoint_imports_only_what_the_user_names(forget, fgdg_run, on_moth
     own = "--model", "mine.ERM", "--data", "mine.Tree", "--model.backbone", "mine.Net"
     run = fgdg_run("fit", *on_moths, *own)
     stock = fgdg_run("fit", *on_moths, "--model", "ERM", "--model.backbone", "mine.Net")
-    assert type(fgdg.load_model(stock.best)) is ERM
+    assert type(restore_method(Checkpoint.read(stock.best))) is ERM
     assert (stock.results["method"], run.results["method"]) == ("ERM", "mine.ERM")
-    assert type(fgdg.load_model(run.best)).__module__ == "mine"
+    assert type(restore_method(Checkpoint.read(run.best))).__module__ == "mine"
 
     forget()
     for command in (["predict", run.best, moths], ["test", "--ckpt_path", run.best], ["export", run.best]):

@@ -15,6 +15,7 @@ import fgdg
 from fgdg.callbacks import Checkpoints
 from fgdg.data import Folder
 from fgdg.methods import ERM, HSSH
+from fgdg.methods.base.scoring import Scores
 
 
 def weights(file):
@@ -65,13 +66,13 @@ def test_noise_in_place_of_the_target_changes_neither_the_weights_nor_the_choice
 
 
 def test_the_epoch_with_the_best_validation_score_is_the_one_tested(fgdg_run, on_moths, monkeypatch):
-    validate, test, tested = HSSH.on_validation_epoch_end, HSSH.on_test_epoch_end, []
+    validate, test, tested = Scores.on_validation_epoch_end, HSSH.on_test_epoch_end, []
 
-    def scripted(self):
-        validate(self)
-        self.val_scores["top1"] = [0.2, 0.7, 0.4][self.current_epoch]
+    def scripted(self, trainer, model):
+        validate(self, trainer, model)
+        self.latest.val["top1"] = [0.2, 0.7, 0.4][model.current_epoch]
 
-    monkeypatch.setattr(HSSH, "on_validation_epoch_end", scripted)
+    monkeypatch.setattr(Scores, "on_validation_epoch_end", scripted)
     monkeypatch.setattr(HSSH, "on_test_epoch_end", lambda self: (tested.append(self.head.weight.clone()), test(self)))
     run = fgdg_run("fit", *on_moths, "--trainer.max_epochs", 3)
     assert (run.results["epoch"], run.results["val"]["top1"]) == (2, 0.7)

@@ -11,9 +11,9 @@ from PIL import Image
 
 import fgdg
 from fgdg.backbones import Backbone
-from fgdg.images.views import Views
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.feature_cache import FeatureCache
+from fgdg.images.views import Views
 from fgdg.methods import LinearProbe
 from fgdg.model import passes
 from fgdg.training import solving, time_limit
@@ -74,7 +74,7 @@ def test_fine_tuning_starts_with_the_probes_logits(probed, moths, fit):
     tuned = fit(moths, still, method="HSSH", init_from=probed.best, targets=["woodcut"], trainer=trainer)
     images = torch.rand(4, 3, 32, 32)
     torch.testing.assert_close(tuned.model(images), fgdg.load_model(probed.best)(images), atol=1e-4, rtol=0)
-    assert all(weight.requires_grad for weight in tuned.model.backbone.parameters())
+    assert not Checkpoint.read(tuned.checkpoint).method["arguments"]["freeze_backbone"]
 
 
 def test_each_image_is_embedded_once_and_no_target_reaches_the_head(moths, fit, embedded, tmp_path):
@@ -121,7 +121,7 @@ def test_an_image_that_vanishes_after_the_check_is_skipped_only_on_request(moths
     def solve_without(model, data):
         for domain in (data.roles[0][0], "woodcut"):
             Path(listed(copy / domain)["path"][0]).unlink()
-        solve(model, data)
+        return solve(model, data)
 
     copy, solve = Path(shutil.copytree(moths, tmp_path / "copy")), solving.solve
     monkeypatch.setattr(solving, "solve", solve_without)

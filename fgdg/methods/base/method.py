@@ -425,7 +425,7 @@ class Method(Model, LightningModule):
         return {"name": class_name(type(self)), "arguments": arguments}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Add all that is needed to use the checkpoint alone. Weights that a broken term has reached are never saved."""
+        """Add all that is needed to use the checkpoint alone. Weights that a broken term has reached are refused."""
         self.term_log.check()
         data = data_of(self.trainer)
         val = Scores.of(self.trainer).latest.val

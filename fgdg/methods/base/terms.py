@@ -83,9 +83,8 @@ class TermLog:
         self._watch(list(terms), means[: len(terms)], trainer.global_step << 24 | trainer.current_epoch)
         now = dict(zip(names, means, strict=True))
         lr = trainer.optimizers[0].param_groups[0]["lr"]
-        trainer.callback_metrics.update(
-            now | _suffixed(now, "step") | _suffixed(so_far, "epoch"), lr=means.new_full((), lr)
-        )
+        latest = now | _suffixed(now, "step") | _suffixed(so_far, "epoch")
+        trainer.callback_metrics.update(latest, lr=means.new_full((), lr))
         every = trainer.log_every_n_steps  # type: ignore[attr-defined]
         if last and every and (trainer.global_step + 1) % every == 0:
             self.check()

@@ -53,5 +53,5 @@ def test_a_method_with_its_own_forward_is_scored_by_it(model, moths):
 
 def test_a_trained_backbones_reference_stays_out_of_the_cache(trained, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert fgdg.load_model(fgdg.calibrate(trained.best, output=tmp_path / "new.ckpt")).source_reference is not None
+    assert fgdg.load_model(fgdg.calibrate(trained.best, output=tmp_path / "new.ckpt")).reference is not None
     assert FeatureCache().count() == 0
