@@ -121,11 +121,8 @@ def test_an_error_names_the_python_argument(fit, moths, tmp_path, arguments, exp
 
 def test_numpy_values_are_stored_as_plain_ones(fit, moths, table):
     run = fit(moths, seed=np.int64(3), targets=table["domain"].unique()[-1:], model={"lr": np.float32(0.5)})
-    assert (run.results["seed"], list(run.results["targets"]), run.results["settings"]["model"]["arguments"]["lr"]) == (
-        3,
-        ["woodcut"],
-        0.5,
-    )
+    assert (run.results["seed"], list(run.results["targets"])) == (3, ["woodcut"])
+    assert run.results["settings"]["model"]["arguments"]["lr"] == 0.5
     with pytest.raises(fgdg.FgdgError, match=r"run\.checkpoint"):
         fgdg.evaluate(run, moths)
 

@@ -14,8 +14,8 @@ from fgdg.backbones import Backbone
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.feature_cache import FeatureCache
 from fgdg.images.views import Views
-from fgdg.methods import LinearProbe
 from fgdg.model import passes
+from fgdg.model.model import Model
 from fgdg.training import solving, time_limit
 
 TINY = {"backbone": "test_vit", "figures": False}
@@ -26,8 +26,8 @@ FLAGS = "--model.backbone", "test_vit", "--model.pretrained", "false", "--data.i
 def embedded(monkeypatch, tmp_path):
     """An empty cache, and the sizes of the batches that went through a backbone since."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    sizes, outputs_of = [], LinearProbe.outputs_of
-    monkeypatch.setattr(LinearProbe, "outputs_of", lambda self, x: sizes.append(len(x)) or outputs_of(self, x))
+    sizes, outputs_of = [], Model.outputs_of
+    monkeypatch.setattr(Model, "outputs_of", lambda self, x: sizes.append(len(x)) or outputs_of(self, x))
     return sizes
 
 
@@ -174,6 +174,7 @@ def test_class_names_make_or_start_the_head(moths, fit, monkeypatch):
 
     create_backbone = fgdg.backbones.create_backbone
     monkeypatch.setattr("fgdg.methods.base.method.create_backbone", with_text)
+    monkeypatch.setattr("fgdg.model.zero_shot.create_backbone", with_text)
     monkeypatch.setattr(Backbone, "class_vectors", lambda _, names, __: asked.extend(names) or vectors[: len(names)])
     images, rows = torch.rand(3, 3, 32, 32), listed(moths / "woodcut")
     for model in (
