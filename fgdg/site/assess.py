@@ -22,7 +22,8 @@ from fgdg.formats.tables import write_csv
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
 from fgdg.site.assessment_page import PAGE, next_steps, render_page
-from fgdg.site.labels import AUDIT, RANDOM, TO_LABEL, TYPICAL, Tables, excluded_classes, read_labels, with_groups
+from fgdg.site.class_names import excluded_classes, with_groups
+from fgdg.site.labels import AUDIT, RANDOM, TO_LABEL, TYPICAL, Tables, read_labels
 from fgdg.site.site import class_numbers, lacking_reference, run_on_site, warn_if_never_sure, without_learned
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,8 @@ def assess(
     model = open_model(model, device)
     if lack := lacking_reference(model):
         raise FgdgError(*lack)
-    answerer = model.answerer(max_error, with_groups(model.task, groups), excluded_classes(model.task, classes))
+    task = with_groups(model.task, groups, new_classes)
+    answerer = model.answerer(max_error, task, excluded_classes(model.task, classes, new_classes))
     assert answerer is not None
     if not len(answerer.held_out):
         raise FgdgError("no held-out source image shows one of the listed classes", "list more of them")

@@ -1,23 +1,18 @@
-"""Tables that people fill in: labels for images, the classes of a site, and the groups of classes."""
+"""Tables of labels for images, which people fill in."""
 
 import logging
 import os
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from difflib import SequenceMatcher, get_close_matches
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-import torch
-from torch import Tensor
 
 from fgdg.errors import FgdgError, listing, setting
-from fgdg.formats.spreadsheets import read_lines, read_table
-from fgdg.images.task import Task
+from fgdg.formats.spreadsheets import read_table
+from fgdg.site.class_names import ClassNames, loosely
 
 log = logging.getLogger(__name__)
 
@@ -33,28 +28,6 @@ _NO_ANSWER = re.compile(r"[\s?.\u2013\u2014-]*|n/?a|nan|null|skip|unsure|not sur
 Tables: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Sequence[str | os.PathLike[str]]
 
 
-class ClassNames:
-    """Finds the class that a typed name stands for, whatever its case, its spaces or a spreadsheet did to it."""
-
-    def __init__(self, classes: Sequence[str]) -> None:
-        self.classes, keys = set(classes), Counter(map(_loosely, classes))
-        self.loose = {_loosely(name): name for name in classes if keys[_loosely(name)] == 1}
-
-    def find(self, typed: str) -> str | None:
-        """The class, if there is one."""
-        return typed if typed in self.classes else self.loose.get(_loosely(typed))
-
-    def misspelt(self, typed: str, uses: int = 1) -> str | None:
-        """The class that lies a slip away from a name that is none. A slip of two letters is not made twice."""
-        key = _loosely(typed)
-        for near in get_close_matches(key, self.loose, 3, 0.6):
-            shared = sum(block.size for block in SequenceMatcher(None, key, near).get_matching_blocks())
-            slips, numbered = max(len(key), len(near)) - shared, re.sub(r"\d", "", key) == re.sub(r"\d", "", near)
-            if not numbered and slips <= min(1 + (uses == 1), len(near) // 3):
-                return self.loose[near]
-        return None
-
-
 def read_labels(tables: Tables, classes: Sequence[str], new_classes: Sequence[str] = ()) -> pd.DataFrame:
     """The filled rows, with the columns `file`, `real`, `label` and `chosen`. No image is listed twice.
 
@@ -67,17 +40,17 @@ def read_labels(tables: Tables, classes: Sequence[str], new_classes: Sequence[st
     """
     names = ClassNames([*classes, *new_classes])
     rows = pd.concat(_filled_rows(tables, names), ignore_index=True)
-    uses, found = rows["label"].map(_loosely).value_counts(), {}
+    uses, found = rows["label"].map(loosely).value_counts(), {}
     for typed, where in rows.drop_duplicates("label")[["label", "where"]].itertuples(index=False):
-        if (name := names.find(typed)) is None and _loosely(typed) != NO_CLASS:
-            if near := names.misspelt(typed, uses[_loosely(typed)]):
+        if (name := names.find(typed)) is None and loosely(typed) != NO_CLASS:
+            if near := names.misspelt(typed, uses[loosely(typed)]):
                 raise FgdgError(
                     f"{where} has the label {typed}, which is not a class",
                     f"if you mean {near}, correct it; if it is a new class, set {setting('new_classes', [typed])}",
                 )
             log.warning("%s has the label %s, which the model does not know, so it is a new class", where, typed)
             name = unicodedata.normalize("NFC", typed)
-            names.loose[_loosely(name)] = name
+            names.add(name)
         found[typed] = name
     rows["label"] = pd.Series([found[typed] for typed in rows["label"]], dtype=object)
     rows = rows.assign(real=[os.path.realpath(file) for file in rows["file"]]).drop_duplicates(["real", "label"])
@@ -85,55 +58,6 @@ def read_labels(tables: Tables, classes: Sequence[str], new_classes: Sequence[st
         same = rows[rows["real"] == rows["real"][twice].iloc[0]]
         raise FgdgError(f"{' and '.join(same['where'])} give one image different labels", "keep one of them")
     return rows.reset_index(drop=True)
-
-
-def excluded_classes(task: Task, listed: str | os.PathLike[str] | Sequence[str] | None) -> Tensor | None:
-    """(classes): those that are not `listed`, in a list, a text file of a name a line, or a table's column `label`."""
-    if listed is None:
-        return None
-    if not isinstance(listed, str | os.PathLike):
-        typed = {f"entry {place} of {setting('classes')}": str(name) for place, name in enumerate(listed, 1)}
-    elif (file := Path(listed).expanduser()).suffix.lower() == ".txt" and file.is_file():
-        lines = enumerate(read_lines(file), 1)
-        typed = {f"line {number} of {file}": line.strip() for number, line in lines if line.strip()}
-    else:
-        typed = {f"row {row} of {file}": name for row, name in read_table(file, ["label"], [])["label"].items()}
-    kept = set(_classes_of(typed, task).values())
-    if len(kept) < 2:
-        raise FgdgError(f"{setting('classes')} names {len(kept)} of the model's classes", "list two or more")
-    return torch.tensor([name not in kept for name in task.classes])
-
-
-def with_groups(task: Task, groups: str | os.PathLike[str] | Mapping[str, str] | None) -> Task:
-    """The task with the groups of a dict, or of a table's columns `label` and `group`. Other classes stand alone."""
-    if groups is None:
-        return task
-    if isinstance(groups, Mapping):
-        pairs = {f"entry {place} of {setting('groups')}": pair for place, pair in enumerate(groups.items(), 1)}
-    else:
-        table = read_table(file := Path(groups).expanduser(), ["label"], ["coarse", "group"])
-        if len(table.columns) < 2:
-            raise FgdgError(f"{file} has no column called group", "give it the columns label and group")
-        pairs = {f"row {row} of {file}": (name, group) for row, name, group, *_ in table.itertuples() if group}
-    group_of: dict[str, str] = {}
-    for where, name in _classes_of({where: str(name) for where, (name, _) in pairs.items()}, task).items():
-        if group_of.setdefault(name, group := str(pairs[where][1])) != group:
-            raise FgdgError(f"{where} puts {name} in a second group, {group}", "keep one group for each class")
-    return replace(task, levels={"group": [group_of.get(name, name) for name in task.classes]}, coarse_level="group")
-
-
-def _classes_of(typed: Mapping[str, str], task: Task) -> dict[str, str]:
-    """The model's class for each place that names one. A checklist may well name others too."""
-    names = ClassNames(task.classes)
-    found = {where: name for where, text in typed.items() if (name := names.find(text)) is not None}
-    others, unnamed = {where: text for where, text in typed.items() if where not in found}, set(task.classes)
-    unnamed -= set(found.values())
-    for where, text in others.items():
-        if (near := names.misspelt(text)) in unnamed:
-            raise FgdgError(f"{where} has {text}, which is not a class", f"if you mean {near}, correct it")
-    if others:
-        log.warning("the model does not know %s (first in %s)", listing(others.values()), next(iter(others)))
-    return found
 
 
 def _filled_rows(tables: Any, names: ClassNames) -> list[pd.DataFrame]:
@@ -170,9 +94,3 @@ def _image(path: str, folder: Path, where: str) -> str:
         f"{where} names {path or 'no image'}, which is not a file",
         "a path starts from the current folder, from the table's own, or from the one above that",
     )
-
-
-def _loosely(name: str) -> str:
-    name = unicodedata.normalize("NFKC", name).replace("\u2019", "'")  # A spreadsheet curls an apostrophe.
-    words = re.sub(r"(?<=\S)[\s_-]+", " ", name.casefold().strip().removeprefix("'"))
-    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", words.strip())

@@ -16,7 +16,8 @@ from fgdg.images.finding import find_images, given_folders
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
 from fgdg.site import exchange
-from fgdg.site.labels import TYPICAL, Tables, excluded_classes, read_labels, with_groups
+from fgdg.site.class_names import excluded_classes, with_groups
+from fgdg.site.labels import TYPICAL, Tables, read_labels
 from fgdg.site.site import (
     check_readable,
     class_numbers,
@@ -73,7 +74,8 @@ def predict(
     """
     model, images = open_model(model, device), list(images) if hasattr(images, "__next__") else images
     inputs, folders = find_images(images), given_folders(images)
-    task, excluded = with_groups(model.task, groups), excluded_classes(model.task, classes)
+    task = with_groups(model.task, groups, new_classes)
+    excluded = excluded_classes(model.task, classes, new_classes)
     file = None if output is None else _spare_manifest(output_file(output, ".csv"))
     megadetector = megadetector and output_file(megadetector, ".json", "megadetector")
     label_studio = label_studio and output_file(label_studio, ".json", "label_studio")
