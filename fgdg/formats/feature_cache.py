@@ -1,12 +1,15 @@
 """Features on disk, so that an image goes through a backbone once.
 
 The cache is one SQLite file. Its transactions are what let it survive a kill and serve several runs at once.
+SQLite does not notice damage inside a value, so each begins with a checksum of its key and itself.
 """
 
 import hashlib
 import logging
 import os
 import sqlite3
+import stat
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -17,10 +20,12 @@ from fgdg.formats.files import FORMATS
 log = logging.getLogger(__name__)
 
 _TABLES = """
-CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest BLOB);
+CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, value BLOB);
 CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB);
 """
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+_CHECKSUM_BYTES = 4
+DIGEST_BYTES = 32
 
 
 class FeatureCache:
@@ -31,36 +36,32 @@ class FeatureCache:
         self.folder = home / "fgdg" / "features"
         self.file = self.folder / f"format{FORMATS['features']}.sqlite"
         self._usable = True
+        self._seen: dict[bytes, bytes] = {}
+        """For each path that `digests` was asked about, the digest and the stamp that it had then."""
 
     def digests(self, files: Sequence[Path]) -> list[bytes | None]:
         """The SHA-256 of each file, or None if it cannot be read. A file is read again only when it has changed."""
         paths = [os.fsencode(file.absolute()) for file in files]
-        known = {path: rest for path, *rest in self._select("files", "path", paths)}
-        digests: list[bytes | None] = []
-        new = []
+        known = self._select("files", paths)
+        new = {}
         for file, path in zip(files, paths, strict=True):
-            try:
-                status = file.stat()
-                # The change time gives away a replacement whose size and modification time were kept.
-                stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                old_stamp, digest = known.get(path, (None, None))
-                if stamp != old_stamp and file.is_file():  # Reading a pipe would empty it.
-                    with file.open("rb") as stream:
-                        digest = hashlib.file_digest(stream, "sha256").digest()
-                    new.append((path, stamp, digest))
-            except (OSError, ValueError):
-                digest = None
-            digests.append(digest)
-        self._insert("files VALUES (?, ?, ?)", new)
-        return digests
+            if path not in known or known[path][DIGEST_BYTES:] != _stamp(file):
+                known[path] = new[path] = _digest_and_stamp(file)
+        self._insert("files", {path: value for path, value in new.items() if value})
+        self._seen.update(known)
+        return [known[path][:DIGEST_BYTES] or None for path in paths]
+
+    def still_has(self, file: Path, digest: bytes) -> bool:
+        """Whether the file is untouched since `digests` gave that digest for it."""
+        return self._seen.get(os.fsencode(file.absolute())) == digest + (_stamp(file) or b"")
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        """The values of those keys that are stored."""
-        return dict(self._select("features", "key", keys))
+        """The values of those keys that are stored, and undamaged."""
+        return self._select("features", keys)
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
         """Store all of the values, or none."""
-        self._insert("features VALUES (?, ?)", list(values.items()))
+        self._insert("features", values)
 
     def count(self) -> int:
         """How many features are stored."""
@@ -81,18 +82,24 @@ class FeatureCache:
         except OSError as error:
             raise FgdgError(f"cannot delete {error.filename}: {error.strerror}", "delete it by hand") from error
 
-    def _select(self, table: str, column: str, keys: Sequence[bytes]) -> list[tuple]:
+    def _select(self, table: str, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        stored = {}
         if keys and self._usable:
-            query = f"SELECT * FROM {table} WHERE {column} = ?"
+            query = f"SELECT CAST(value AS BLOB) FROM {table} WHERE key = ? AND value IS NOT NULL"
             with self._errors(), closing(self._connect()) as database, database:
                 database.execute("BEGIN")  # One lock for all the keys.
-                return [row for key in keys for row in database.execute(query, (key,))]
-        return []
+                stored = {key: value for key in keys for (value,) in database.execute(query, (key,))}
+        values = {key: value[_CHECKSUM_BYTES:] for key, value in stored.items()}
+        whole = {key: value for key, value in values.items() if stored[key].startswith(_checksum(key, value))}
+        if len(whole) < len(values):
+            log.warning("%d damaged entries of the cache in %s are made again", len(values) - len(whole), self.folder)
+        return whole
 
-    def _insert(self, into: str, rows: Sequence[tuple]) -> None:
-        if rows and self._usable:
+    def _insert(self, table: str, values: Mapping[bytes, bytes]) -> None:
+        if values and self._usable:
+            rows = [(key, _checksum(key, value) + value) for key, value in values.items()]
             with self._errors(), closing(self._connect()) as database, database:
-                database.executemany(f"INSERT OR REPLACE INTO {into}", rows)
+                database.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", rows)
 
     def _connect(self) -> sqlite3.Connection:
         """A connection for one transaction, so that none outlives a fork or a `clear`."""
@@ -113,3 +120,29 @@ class FeatureCache:
                     return
             self._usable = False
             log.warning("cannot use the feature cache in %s (%s); XDG_CACHE_HOME moves it", self.folder, error)
+
+
+def _checksum(key: bytes, value: bytes) -> bytes:
+    return zlib.crc32(value, zlib.crc32(key)).to_bytes(_CHECKSUM_BYTES)
+
+
+def _stamp(file: Path) -> bytes | None:
+    """What changes when a file does. A folder has none, nor has a pipe, which reading would empty."""
+    try:
+        status = file.stat()
+    except (OSError, ValueError):
+        return None
+    # The change time gives away a replacement whose size and modification time were kept.
+    stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return stamp.encode() if stat.S_ISREG(status.st_mode) else None
+
+
+def _digest_and_stamp(file: Path) -> bytes:
+    """Empty if the file cannot be read, or changes meanwhile."""
+    stamp = _stamp(file)
+    if stamp is not None:
+        with suppress(OSError), file.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").digest()
+            if _stamp(file) == stamp:
+                return digest + stamp
+    return b""

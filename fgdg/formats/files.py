@@ -14,7 +14,7 @@ FORMATS = {
     "assessment": 1,
     "checkpoint": 2,
     "config": 1,
-    "features": 1,
+    "features": 2,
     "figure": 1,
     "history": 1,
     "ledger": 1,

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from fgdg.formats.feature_cache import FeatureCache
+from fgdg.formats.feature_cache import DIGEST_BYTES, FeatureCache
 from fgdg.images.cache import FORMAT
 from fgdg.images.inputs import ImageInput, Region
 from fgdg.images.reading import warn_of
@@ -69,8 +69,8 @@ class StoredFeatures:
         return missing
 
     def write(self, places: Sequence[int], features: Tensor) -> None:
-        """Store those rows of `features` (N, D)."""
-        keys = self._keys(places if self.store else []).items()
+        """Store those rows of `features` (N, D). A file that changed since it was looked up has no right key."""
+        keys = self._keys([place for place in places if self.store and self._is_unchanged(place)]).items()
         self.cache.put({key: features[place].numpy().tobytes() + self._notes(place) for place, key in keys})
 
     def seeds_of(self, places: Sequence[int]) -> list[int] | None:
@@ -78,6 +78,10 @@ class StoredFeatures:
         if self.seed is None:
             return None
         return [derive(self.seed, self.contents[place].hex() if place in self.contents else place) for place in places]
+
+    def _is_unchanged(self, place: int) -> bool:
+        file = _file_of(self.images[place])
+        return file is not None and self.cache.still_has(file, self.contents.get(place, b"")[:DIGEST_BYTES])
 
     def _notes(self, place: int) -> bytes:
         notes = self.rendering.spoilt.get(_file_of(self.images[place]) or Path())

@@ -5,9 +5,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from fgdg.cli import main
 from fgdg.formats.feature_cache import FeatureCache
+from fgdg.images.views import Views
+from fgdg.model.stored_features import StoredFeatures
 
 WRITER = """
 import sys
@@ -76,3 +79,40 @@ def test_the_command_shows_and_clears(home, capsys):
     assert capsys.readouterr().out == f"2 features, 2.0 MB in {home / 'fgdg' / 'features'}\n"
     main(["cache", "--clear"])
     assert not [file for file in home.rglob("*") if file.is_file()]
+
+
+def test_damage_inside_a_value_or_a_digest_is_noticed(tmp_path, caplog):
+    file = tmp_path / "a.jpg"
+    file.write_bytes(b"first")
+    cache = FeatureCache()
+    (digest,) = cache.digests([file])
+    cache.put({b"rotten": b"0123456789", b"whole": b"value"})
+    content = cache.file.read_bytes()
+    cache.file.write_bytes(content.replace(b"345678", bytes(6)).replace(digest, bytes(32)))
+    assert cache.get([b"rotten", b"whole"]) == {b"whole": b"value"}
+    assert cache.digests([file]) == [digest]
+    assert caplog.text.count("1 damaged entries") == 2
+
+
+@pytest.mark.parametrize("put_back", [False, True])
+def test_a_file_that_is_replaced_during_a_pass_is_not_stored(tmp_path, put_back):
+    files = [tmp_path / "replaced.jpg", tmp_path / "untouched.jpg"]
+    for file in files:
+        file.write_bytes(file.name.encode())
+
+    def looked_up():
+        stored = StoredFeatures(files, Views(32), None, lambda: b"model", store=True)
+        return stored, stored.read_into(torch.zeros(2, 4))
+
+    def replace_by(content):
+        (tmp_path / "next").write_bytes(content)
+        (tmp_path / "next").replace(files[0])
+
+    stored, missing = looked_up()
+    replace_by(b"another photograph")
+    if put_back:
+        replace_by(b"replaced.jpg")
+        os.utime(files[0], (0, 0))  # A clock may not have ticked yet.
+    stored.write(missing, torch.ones(2, 4))
+    replace_by(b"replaced.jpg")
+    assert looked_up()[1] == [0]
