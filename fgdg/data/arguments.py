@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from fgdg.data.batching import Layout
+from fgdg.data.batching import BatchMakeup
 from fgdg.data.plan import Selection
 from fgdg.errors import listing, require
 
@@ -26,7 +26,7 @@ _CHOICES = {
     "balance": ("class", "domain", None),
     "unseen_classes": ("error", "skip"),
     "unreadable": ("error", "skip"),
-    "batches": get_args(Layout),
+    "batches": get_args(BatchMakeup),
     "protocol": ("generalization", "adaptation"),
 }
 

@@ -2,29 +2,28 @@
 
 import copy
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 from lightning.pytorch import LightningDataModule
-from torch import Tensor
 from torch.utils.data import DataLoader
 
 from fgdg.data.archives import Archive, command
 from fgdg.data.arguments import SelectionMetric, Transform, check_arguments
-from fgdg.data.batching import Batching, Layout
+from fgdg.data.batching import Batching, BatchMakeup
 from fgdg.data.contracts import Needs
 from fgdg.data.dataset import Images
 from fgdg.data.device_augment import augment_training_batch
 from fgdg.data.domains import Names, as_names, choose_roles
 from fgdg.data.index import Index
 from fgdg.data.loaders import Loaders
-from fgdg.data.plan import Plan, Roles, Selection, Settings, Skipped, scoring_plan, training_plan
-from fgdg.data.resuming import packed_rows, resumed_plan
+from fgdg.data.plan import Plan, PlanSettings, Roles, Selection, Skipped, scoring_plan, training_plan
+from fgdg.data.resuming import resumed_plan
 from fgdg.data.screening import check_subgroups
 from fgdg.data.splits import with_holdout
 from fgdg.data.task import labelled_roles, training_task
@@ -39,15 +38,6 @@ from fgdg.images.rendering import Rendering, ValueRange
 from fgdg.images.task import Task
 from fgdg.images.views import Views
 from fgdg.seeds import derive, run_seed
-
-
-@dataclass(frozen=True)
-class _Scoring:
-    """The arguments of `for_model`."""
-
-    task: Task
-    val_paths: list[str] | None
-    everything: bool
 
 
 class DomainData(LightningDataModule):
@@ -127,7 +117,7 @@ class DomainData(LightningDataModule):
         image_size: int = 224,
         batch_size: int = 32,
         num_workers: int | None = None,
-        selection: Literal["source_val", "last", "oracle"] = "source_val",
+        selection: Selection = "source_val",
         val_fraction: float = 0.1,
         crop_area: float = 0.6,
         flip: bool = True,
@@ -146,7 +136,7 @@ class DomainData(LightningDataModule):
         squash: bool = True,
         bands: list[int] | None = None,
         value_range: ValueRange = None,
-        batches: Layout = "mixed",
+        batches: BatchMakeup = "mixed",
         batch_size_per_domain: bool = False,
         epoch_steps: int | None = None,
         holdout: float | None = None,
@@ -160,7 +150,6 @@ class DomainData(LightningDataModule):
         check_arguments(locals())
         self.save_hyperparameters(ignore=["seed", *self.object_arguments], logger=False)
         self.hparams.update(plain(self.hparams), transform=transform_name(transform))
-        self._hparams_name = None
         steps = augmentation_names(augment)
         self.hparams["augment"] = list(steps) or None
 
@@ -183,7 +172,6 @@ class DomainData(LightningDataModule):
         self.problems: dict[str, str] | None = None
         """Why each unreadable path cannot be read. A caller that has decoded every image may set it."""
         self._epoch = 0
-        self._scoring: _Scoring | None = None
 
     def build_index(self) -> Index:
         """List the images of every domain that is on disk."""
@@ -254,14 +242,19 @@ class DomainData(LightningDataModule):
             selection: The rule that chose the model's checkpoint. By default, this module's.
         """
         other = copy.copy(self)
+        other.trainer = None
         other.selection = selection or self.selection
-        other.trainer, other._hparams = None, copy.copy(self.hparams)
-        other._score(_Scoring(task, val_paths, everything))
+        settings = other._plan_settings(Rendering.stored(task.rendering))
+        if val_paths is None:
+            settings = replace(settings, validation_domains=())
+        if everything:
+            settings = replace(settings, holdout=None)
+            roles: Roles = [], other.index.labelled_domains
+        else:
+            validating = val_paths is not None and other.selection != "oracle"
+            roles = other._roles_to_score(task, [] if validating else self.given_targets, settings)
+        other._follow(scoring_plan(other._split_index(settings), roles, task, settings, val_paths))
         return other
-
-    def evaluate_for(self, task: Task, val_paths: list[str] | None = None) -> None:
-        """Turn this data module into what `for_model` gives."""
-        self._score(_Scoring(task, val_paths, everything=False))
 
     @cached_property
     def index(self) -> Index:
@@ -278,47 +271,33 @@ class DomainData(LightningDataModule):
     @cached_property
     def roles(self) -> Roles:
         """The sources and the targets."""
-        on_disk, scoring = self.index.domains, self._scoring
-        if scoring and scoring.everything:
-            return [], self.index.labelled_domains
-        known = [name for name in self.domains or on_disk if name not in self.validation_domains]
-        on_disk_known = [name for name in on_disk if name not in self.validation_domains]
-        if scoring is None:
-            chosen = choose_roles(known, on_disk_known, *self.default_roles(known))
-            sources, targets = labelled_roles(self.index, chosen, sources_named=self.given_sources is not None)
-            needed = [*sources, *targets, *self._validation_domains]
-        else:
-            trained_on, validating = scoring.task.sources, scoring.val_paths is not None and self.selection != "oracle"
-            given = [] if validating else self.given_targets
-            sources, targets = choose_roles(list(dict.fromkeys(trained_on + known)), on_disk_known, trained_on, given)
-            needed = targets or list(self._validation_domains) or sources
-        if absent := [domain for domain in needed if domain not in on_disk]:
-            raise self.missing(absent[0])
+        known = self._in_roles(self.domains or self.index.domains)
+        chosen = choose_roles(known, self._in_roles(self.index.domains), *self.default_roles(known))
+        sources, targets = labelled_roles(self.index, chosen, sources_named=self.given_sources is not None)
+        self._require([*sources, *targets, *self._plan_settings().validation_domains])
         return sources, targets
 
-    @property
+    @cached_property
     def domain_names(self) -> list[str]:
         """The names that `Batch.domain` numbers: the sources, the targets, and any domains that only validate."""
-        return [*self.roles[0], *self.roles[1], *self._validation_domains]
+        return [*self.roles[0], *self.roles[1], *self._plan_settings().validation_domains]
 
     @cached_property
     def task(self) -> Task:
         """What the model must be built for. Unlike `plan`, it does not need every image to be decoded."""
-        if self._scoring:
-            return self._scoring.task
-        arguments = self._split_index, self.roles, self._settings, self._views
-        return training_task(*arguments, self.protocol == "adaptation", self.bands, self.value_range)
+        settings = self._plan_settings()
+        adapting = self.protocol == "adaptation"
+        index = self._split_index(settings)
+        return training_task(index, self.roles, settings, self._views, adapting, self.bands, self.value_range)
 
     @cached_property
     def plan(self) -> Plan:
         """The images in use and their splits. Making it runs every check, and decodes each image if `verify` is set."""
-        arguments = self._split_index, self.roles, self.task, replace(self._settings, rendering=self.views.rendering)
-        if self._views.cache:
-            prepare_cache(self._views.cache)
-        if self._scoring:
-            return scoring_plan(*arguments, self._scoring.val_paths)
+        task = self.task
+        settings = self._plan_settings(self.views.rendering)
+        prepare_cache(self.views.cache)
         steps = self.views.steps  # A user's transform must be found, and must give an image.
-        plan = training_plan(*arguments)
+        plan = training_plan(self._split_index(settings), self.roles, task, settings)
         if self.selection_metric == "worst_group":
             check_subgroups(plan.val_rows)
         if steps and self.transform is not None:
@@ -336,8 +315,7 @@ class DomainData(LightningDataModule):
     @cached_property
     def images(self) -> Images:
         """The data set over `rows`."""
-        views = replace(self.views, jitter=0, augment=()) if self.augment_on_device else self.views
-        return Images(self.index, self.plan, views, skip=self.unreadable == "skip")
+        return self._data_set()
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -405,54 +383,63 @@ class DomainData(LightningDataModule):
         """The split with its rows, how images are shown, and how many epochs are done."""
         progress: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
         epoch = progress.processed if self.trainer else self._epoch
-        return {"split": self.split, "epoch": epoch, "rows": self._packed_rows, "rendering": self.task.rendering}
+        return {"split": self.split, "epoch": epoch, "rows": self.plan.packed_rows, "rendering": self.task.rendering}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a checkpoint, with its split, if the source images are still its own."""
-        if self._scoring is None:
-            task = replace(self.task, rendering=state_dict.get("rendering", {}))
-            plan = replace(resumed_plan(self.plan, self._split_index, state_dict), task=task)
-            self._forget("views", "images", "_packed_rows")
-            self.task, self.plan = task, plan
         self._epoch = state_dict["epoch"]
+        if (self.rows["split"] == "train").any():
+            self._follow(resumed_plan(self.plan, self._split_index(self.plan.settings), state_dict))
 
-    @cached_property
-    def _packed_rows(self) -> Tensor:
-        return packed_rows(self.plan)
+    def _follow(self, plan: Plan) -> None:
+        """Load the images of a plan that was made for a trained model."""
+        prepare_cache(self._views.cache)
+        self.plan = plan
+        self.roles = plan.roles
+        self.domain_names = plan.domain_names
+        self.task = plan.task
+        self.views = replace(self._views, rendering=plan.settings.rendering)
+        self.images = self._data_set()
 
-    @cached_property
-    def _split_index(self) -> Index:
-        if not self._settings.holdout:
+    def _data_set(self) -> Images:
+        views = replace(self.views, jitter=0, augment=()) if self.augment_on_device else self.views
+        return Images(self.index, self.plan, views, skip=self.unreadable == "skip")
+
+    def _roles_to_score(self, task: Task, targets: list[str] | None, settings: PlanSettings) -> Roles:
+        known = list(dict.fromkeys(task.sources + self._in_roles(self.domains or self.index.domains)))
+        sources, targets = choose_roles(known, self._in_roles(self.index.domains), task.sources, targets)
+        self._require(targets or settings.validation_domains or sources)
+        return sources, targets
+
+    def _in_roles(self, domains: Sequence[str]) -> list[str]:
+        """Those that may be a source or a target."""
+        return [name for name in domains if name not in self.validation_domains]
+
+    def _require(self, domains: Sequence[str]) -> None:
+        on_disk = self.index.domains
+        for domain in domains:
+            if domain not in on_disk:
+                raise self.missing(domain)
+
+    def _split_index(self, settings: PlanSettings) -> Index:
+        if not settings.holdout:
             return self.index
-        return with_holdout(self.index, self._settings.holdout, self.seed, self.domains or self.index.domains)
+        return with_holdout(self.index, settings.holdout, self.seed, self.domains or self.index.domains)
 
-    @property
-    def _validation_domains(self) -> tuple[str, ...]:
-        wanted = self.selection == "source_val" and (self._scoring is None or self._scoring.val_paths is not None)
-        return self.validation_domains if wanted else ()
-
-    @property
-    def _settings(self) -> Settings:
-        return Settings(
+    def _plan_settings(self, rendering: Rendering | None = None) -> PlanSettings:
+        return PlanSettings(
             seed=self.seed,
             selection=self.selection,
             val_fraction=self.val_fraction,
-            holdout=None if self._scoring and self._scoring.everything else self.holdout,
+            holdout=self.holdout,
             unseen_classes=self.unseen_classes,
             unreadable=self.unreadable,
             verify=self.verify,
-            validation_domains=self._validation_domains,
+            validation_domains=self.validation_domains if self.selection == "source_val" else (),
             published_counts=self.expected_counts,
             problems=self.problems,
+            rendering=rendering or self._views.rendering,
         )
-
-    def _score(self, scoring: _Scoring) -> None:
-        self._scoring = scoring
-        self._forget("roles", "task", "plan", "views", "images", "_split_index", "_packed_rows")
-
-    def _forget(self, *names: str) -> None:
-        for name in names:
-            self.__dict__.pop(name, None)
 
     def _loaders(self, needs: Needs | None = None) -> Loaders:
         layout = self.batches, self.batch_size_per_domain, self.epoch_steps

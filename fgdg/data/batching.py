@@ -13,7 +13,7 @@ from fgdg.ops import ranks
 
 log = logging.getLogger(__name__)
 
-Layout = Literal["mixed", "per_domain", "one_domain", "partners"]
+BatchMakeup = Literal["mixed", "per_domain", "one_domain", "partners"]
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,13 @@ class Batching:
     """How training batches are made up. See `DomainData` for the fields."""
 
     batch_size: int
-    batches: Layout = "mixed"
+    batches: BatchMakeup = "mixed"
     batch_size_per_domain: bool = False
     epoch_steps: int | None = None
     balance: Literal["class", "domain"] | None = None
     images_per_class: int | None = None
 
-    def layout(self, needs: Needs) -> Layout:
+    def makeup(self, needs: Needs) -> BatchMakeup:
         """What the method needs, or else what the settings say."""
         if needs.batches != "mixed":
             return needs.batches
@@ -35,10 +35,10 @@ class Batching:
 
     def size(self, needs: Needs, domains: int) -> int:
         """The labelled images of a step on one rank."""
-        layout, size = self.layout(needs), self.batch_size
-        if layout == "partners":
+        makeup, size = self.makeup(needs), self.batch_size
+        if makeup == "partners":
             require(size % 2 == 0, "data.batch_size", size, "even, since each image has a partner")
-        if layout != "per_domain":
+        if makeup != "per_domain":
             return size
         if self.batch_size_per_domain:
             return size * domains
@@ -53,7 +53,7 @@ class Batching:
         self, needs: Needs, rows: np.ndarray, fine: np.ndarray, domain: np.ndarray, seed: int, unlabelled: int
     ) -> samplers.TrainSampler:
         """The sampler of these training rows, on this rank."""
-        layout, domains = self.layout(needs), len(np.unique(domain))
+        makeup, domains = self.makeup(needs), len(np.unique(domain))
         if (size := self.size(needs, domains)) < self.batch_size:
             log.info("each batch has %d images of each of the %d sources", size // domains, domains)
         # DomainBed draws with replacement, which is what one stratum for all rows means.
@@ -61,11 +61,11 @@ class Batching:
         kinds: dict[str, Any] = {
             "mixed": samplers.TrainSampler,
             # A method that did not ask for blocks may pair neighbours, and must find other domains among them.
-            "per_domain": samplers.PerDomainSampler if needs.batches == layout else samplers.BalancedSampler,
+            "per_domain": samplers.PerDomainSampler if needs.batches == makeup else samplers.BalancedSampler,
             "one_domain": samplers.OneDomainSampler,
             "partners": samplers.PartnerSampler,
         }
-        return kinds[layout](
+        return kinds[makeup](
             rows,
             fine,
             size,

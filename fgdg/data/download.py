@@ -13,11 +13,9 @@ from tqdm import tqdm
 from fgdg.data.archives import DRIVE, Archive, command
 from fgdg.data.base import DomainData
 from fgdg.data.benchmarks import downloadable
-from fgdg.data.screening import doubts
+from fgdg.data.screening import likely_mistakes
 from fgdg.data.unpacking import BadArchive, check_kind, unpack
 from fgdg.errors import FgdgError, listing, setting
-
-__all__ = ["download"]
 
 log = logging.getLogger(__name__)
 
@@ -177,7 +175,7 @@ class _Job:
         table = data.index.table
         table = table[table["domain"] == self.name] if self.name in self.data.domains else table
         log.info("%s %s %s%s", self.archive.title, verb, self.root, f": {len(table):,} images" if len(table) else "")
-        for doubt in (found := doubts(table, data.expected_counts)):
+        for doubt in (found := likely_mistakes(table, data.expected_counts)):
             log.warning("%s", doubt)
         return not found
 

@@ -114,7 +114,7 @@ class Index:
     def unreadable(
         self, paths: Sequence[str], rendering: Rendering | None = None, notes: dict[str, Notes] | None = None
     ) -> dict[str, str]:
-        """Decode these images, and give the reason for each that fails. Doubts go into `notes`, or into warnings."""
+        """Decode these images, and give the reason for each that fails. Remarks go into `notes`, or into warnings."""
         return find_unreadable(paths, self.root, rendering, notes)
 
     def fit_rendering(self, paths: Sequence[str], bands: Sequence[int] | None, value_range: ValueRange) -> Rendering:

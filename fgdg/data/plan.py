@@ -1,12 +1,16 @@
 """Which rows train, validate and test, and the classes: functions of an index, settings and a seed, with no state."""
 
+import json
 import logging
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import pandas as pd
+import torch
+from torch import Tensor
 
 from fgdg.data import screening
 from fgdg.data.index import Index
@@ -25,9 +29,12 @@ Roles = tuple[list[str], list[str]]
 Selection = Literal["source_val", "last", "oracle"]
 Skipped = dict[str, dict[str, int]]
 
+IDENTITY = ["domain", "path", "box", "label"]
+"""The columns by which a resumed run knows its rows again."""
+
 
 @dataclass(frozen=True)
-class Settings:
+class PlanSettings:
     """What decides a plan, beside the index and the task. See `DomainData` for the fields."""
 
     seed: int = 0
@@ -40,7 +47,7 @@ class Settings:
     validation_domains: Sequence[str] = ()
     published_counts: Mapping[str, int] = field(default_factory=dict)
     problems: Mapping[str, str] | None = None
-    rendering: Rendering | None = None
+    rendering: Rendering = field(default_factory=Rendering)
     """The loaders' own, which remembers the images that it has warned of."""
 
 
@@ -63,7 +70,7 @@ class Plan:
     rows: pd.DataFrame
     skipped: Skipped
     unlabelled: pd.DataFrame
-    settings: Settings
+    settings: PlanSettings
 
     @property
     def domain_names(self) -> list[str]:
@@ -80,6 +87,12 @@ class Plan:
         """The content of `split.json`."""
         return split_record(self.source_rows, self.settings.seed)
 
+    @cached_property
+    def packed_rows(self) -> Tensor:
+        """The source rows, compressed, as bytes (N) that a checkpoint can hold."""
+        text = json.dumps(self.source_rows[[*IDENTITY, "split"]].to_dict("list"))
+        return torch.frombuffer(bytearray(zlib.compress(text.encode(), 3)), dtype=torch.uint8)
+
     @property
     def val_rows(self) -> pd.DataFrame:
         """The images that choose the checkpoint."""
@@ -94,7 +107,7 @@ class Plan:
         return self.rows[self.rows["split"] == "test"]
 
 
-def training_plan(index: Index, roles: Roles, task: Task, settings: Settings) -> Plan:
+def training_plan(index: Index, roles: Roles, task: Task, settings: PlanSettings) -> Plan:
     """The plan of a run that trains."""
     rows, selection = _rows_in_use(index, roles, settings), settings.selection
     screen = _Screen(index, task, settings, may_empty=())
@@ -112,7 +125,7 @@ def training_plan(index: Index, roles: Roles, task: Task, settings: Settings) ->
     return Plan(roles, task, rows.reset_index(drop=True), screen.skipped, unlabelled, settings)
 
 
-def scoring_plan(index: Index, roles: Roles, task: Task, settings: Settings, val_paths: list[str] | None) -> Plan:
+def scoring_plan(index: Index, roles: Roles, task: Task, settings: PlanSettings, val_paths: list[str] | None) -> Plan:
     """The plan that scores a trained model: on these validation images, or else on the targets."""
     rows = _rows_in_use(index, roles, settings)
     rows["label"] = as_known(rows["label"], task.classes)
@@ -137,15 +150,15 @@ def scoring_plan(index: Index, roles: Roles, task: Task, settings: Settings, val
     return Plan(roles, task, rows, screen.skipped, _unlabelled(index, rows[:0]), settings)
 
 
-def keeps_validation(settings: Settings) -> bool:
+def keeps_validation(settings: PlanSettings) -> bool:
     """Whether the images that the index calls `val` stay out of training."""
     return settings.selection == "source_val" or bool(settings.holdout and settings.selection == "oracle")
 
 
-def _rows_in_use(index: Index, roles: Roles, settings: Settings) -> pd.DataFrame:
+def _rows_in_use(index: Index, roles: Roles, settings: PlanSettings) -> pd.DataFrame:
     rows = index.table[index.table["domain"].isin([*roles[0], *roles[1], *settings.validation_domains])].copy()
-    for doubt in screening.doubts(rows, settings.published_counts):
-        log.warning("%s", doubt)
+    for warning in screening.likely_mistakes(rows, settings.published_counts):
+        log.warning("%s", warning)
     target = rows["domain"].isin(roles[1])
     held_out = target & (rows["split"] == "val") & bool(settings.holdout)
     rows.loc[target, "split"] = "test"
@@ -166,7 +179,7 @@ class _Screen:
 
     index: Index
     task: Task
-    settings: Settings
+    settings: PlanSettings
     may_empty: Sequence[str]
     skipped: Skipped = field(default_factory=dict)
     _problems: dict[str, str] = field(default_factory=dict)
@@ -184,8 +197,7 @@ class _Screen:
         skip, problems = self.settings.unreadable == "skip", self.settings.problems
         if problems is None and (self.settings.verify or skip):
             paths = [path for path in rows["path"].unique().tolist() if path not in self._decoded]
-            rendering = self.settings.rendering or Rendering.stored(self.task.rendering)
-            self._problems |= self.index.unreadable(paths, rendering)
+            self._problems |= self.index.unreadable(paths, self.settings.rendering)
             self._decoded.update(paths)
         broken = screening.unreadable(rows, problems or self._problems, skip)
         return self._without(rows, broken, "unreadable") if count else rows[~broken]

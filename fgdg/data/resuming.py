@@ -8,42 +8,35 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-import torch
 from torch import Tensor
 
 from fgdg.data.index import Index
-from fgdg.data.plan import Plan
+from fgdg.data.plan import IDENTITY, Plan
 from fgdg.data.relocation import relocated, shared_ending
 from fgdg.data.splits import DIGESTED, split_record
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.split import Split
+from fgdg.images.rendering import Rendering
 
 log = logging.getLogger(__name__)
 
-_IDENTITY = ["domain", "path", "box", "label"]
-
-
-def packed_rows(plan: Plan) -> Tensor:
-    """The source rows, compressed, as bytes (N) that a checkpoint can hold."""
-    rows = plan.source_rows
-    text = json.dumps({column: rows[column].tolist() for column in [*_IDENTITY, "split"]})
-    return torch.frombuffer(bytearray(zlib.compress(text.encode(), 3)), dtype=torch.uint8)
-
 
 def resumed_plan(plan: Plan, index: Index, state: Mapping[str, Any]) -> Plan:
-    """`plan`, with the source rows and the split that the run began with.
+    """`plan`, with the source rows, the split and the rendering that the run began with.
 
     An image that has been lost since keeps its row, so that the epochs keep their length and their order. The loader
     passes over it, as it would have in a run that was never stopped.
     """
+    task = replace(plan.task, rendering=state.get("rendering", {}))
+    plan = replace(plan, task=task, settings=replace(plan.settings, rendering=Rendering.stored(task.rendering)))
     stored = Split.from_dict(state["split"])
     if stored.digest == plan.split.digest:
         return plan
     now = plan.source_rows
     before = _unpacked(state["rows"], now) if "rows" in state else _rebuilt(stored, plan, index)
-    if before is None or len(now.merge(before, on=_IDENTITY)) < len(now):
+    if before is None or len(now.merge(before, on=IDENTITY)) < len(now):
         raise _changed()
-    rows = before.merge(now.drop(columns="split"), how="left", on=_IDENTITY, indicator=True)
+    rows = before.merge(now.drop(columns="split"), how="left", on=IDENTITY, indicator=True)
     if len(lost := rows["path"][rows["_merge"] == "left_only"]):
         if plan.settings.unreadable != "skip":
             raise _changed(
@@ -71,7 +64,7 @@ def _rebuilt(stored: Split, plan: Plan, index: Index) -> pd.DataFrame | None:
     for rows in (usable, listed):
         val = relocated(stored.val, rows["path"].tolist())
         split = rows["split"].where(rows["split"] == "test", "train").mask(rows["path"].isin(val), "val")
-        rows = rows.assign(split=split)[[*_IDENTITY, "split"]]
+        rows = rows.assign(split=split)[[*IDENTITY, "split"]]
         as_then = rows.assign(path=_moved_back(rows["path"], val, stored.val))
         if split_record(as_then[list(DIGESTED)], stored.seed).digest == stored.digest:
             return rows

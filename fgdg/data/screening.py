@@ -70,7 +70,7 @@ def check_subgroups(rows: pd.DataFrame) -> None:
         )
 
 
-def doubts(table: pd.DataFrame, published: Mapping[str, int]) -> list[str]:
+def likely_mistakes(table: pd.DataFrame, published: Mapping[str, int]) -> list[str]:
     """What may be a mistake in an index's rows, though it does not stand in the way of training."""
     found = [
         f"{domain} has {count:,} images, and the published benchmark {published[domain]:,}; scores are not comparable"

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fgdg.data.base import DomainData
 from fgdg.data.plan import Plan
-from fgdg.data.screening import doubts
+from fgdg.data.screening import likely_mistakes
 from fgdg.errors import FgdgError, listing
 from fgdg.images.rendering import Notes
 
@@ -71,7 +71,7 @@ def survey(data: DomainData) -> Survey:
         **_absent_classes(result.counts, result.roles),
         **_copies(result.rows.drop_duplicates("path"), result.roles),
         "groups that are both trained on and tested": _shared_groups(table),
-        "counts and names": doubts(table, data.expected_counts),
+        "counts and names": likely_mistakes(table, data.expected_counts),
     }
     result.totals = {name: numbers for name, numbers in totals.items() if numbers}
     result.findings = {kind: lines for kind, lines in findings.items() if lines}

@@ -3,7 +3,7 @@
 import logging
 
 from fgdg.data.index import Index
-from fgdg.data.plan import Roles, Settings, keeps_validation
+from fgdg.data.plan import PlanSettings, Roles, keeps_validation
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.files import plain
 from fgdg.images.rendering import ValueRange
@@ -27,7 +27,7 @@ def labelled_roles(index: Index, roles: Roles, sources_named: bool) -> Roles:
 def training_task(
     index: Index,
     roles: Roles,
-    settings: Settings,
+    settings: PlanSettings,
     views: Views,
     adapting: bool = False,
     bands: list[int] | None = None,

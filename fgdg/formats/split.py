@@ -1,13 +1,10 @@
 """`split.json`: which source images chose the checkpoint, and a digest of all of them."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, Self
 
-from fgdg.errors import FgdgError
-from fgdg.formats.files import FORMATS, check_format, write_json
+from fgdg.formats.files import FORMATS, check_format
 
 
 @dataclass(frozen=True)
@@ -32,18 +29,6 @@ class Split:
         check_format("split", content["format"], source)
         return cls(content["seed"], content["digest"], content["train_images"], list(content["val"]))
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        """Open a run's `split.json`."""
-        try:
-            return cls.from_dict(json.loads(path.read_text(encoding="utf-8")), path)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise FgdgError(f"cannot read the split {path}", "give the split.json of a run") from error
-
     def as_dict(self) -> dict[str, Any]:
         """The file's content."""
         return {"format": FORMATS["split"], **asdict(self)}
-
-    def write(self, path: Path) -> None:
-        """Save it whole or not at all."""
-        write_json(path, self.as_dict())

@@ -22,8 +22,10 @@ FORMAT = 1
 """Raise it whenever decoding or resizing changes. An entry of another format is made again."""
 
 
-def prepare_cache(folder: Path) -> None:
-    """Make the folder, and see that it can be written to."""
+def prepare_cache(folder: Path | None) -> None:
+    """Make the folder, if there is to be one, and see that it can be written to."""
+    if folder is None:
+        return
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -13,8 +13,7 @@ from tqdm import tqdm
 
 from fgdg.errors import FgdgError
 from fgdg.images.rasters import Raster, decode, from_memory
-from fgdg.images.rendering import SPOILT, Notes, Rendering, ValueRange, fit
-from fgdg.images.walking import SUFFIXES, list_images  # noqa: F401
+from fgdg.images.rendering import WASHED_OUT, Notes, Rendering, ValueRange, fit
 
 _ALWAYS_8_BIT = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".webp", ".bmp", ".gif", ".avif", ".heic", ".heif", ".hif")
 _FITTED_ON, _NAMED = 256, 3
@@ -86,7 +85,7 @@ def find_unreadable(
     rendering: Rendering | None = None,
     notes: dict[_P, Notes] | None = None,
 ) -> dict[_P, str]:
-    """Decode every file, and give the reason for each that fails. Doubts go into `notes`, or else into warnings."""
+    """Decode every file, and give the reason for each that fails. Remarks go into `notes`, or else into warnings."""
     rendering = rendering or Rendering()
 
     def outcome(path: _P) -> str | Notes:
@@ -122,8 +121,9 @@ def _raster(source: Any, least_side: int | None = None) -> Raster:
 def _warned(source: Any, rendering: Rendering, least_side: int | None = None) -> Image.Image:
     image, notes = inspect_image(source, rendering, least_side)
     warn_of(source, notes, rendering)
-    if isinstance(source, Path) and (spoilt := {kind: notes[kind] for kind in SPOILT if kind in notes}):
-        rendering.spoilt[source] = spoilt
+    washed_out = {kind: notes[kind] for kind in WASHED_OUT if kind in notes}
+    if washed_out and isinstance(source, Path):
+        rendering.washed_out[source] = washed_out
     return image
 
 

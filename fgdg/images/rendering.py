@@ -19,7 +19,10 @@ ValueRange = tuple[float, float] | Literal["image"] | None
 Notes = dict[str, str]
 """For each kind of doubt about how an image is shown, the end of a sentence that begins with its name."""
 
-_OUT_OF_RANGE, _BLANK, _FADED = SPOILT = ("images outside the value range", "black or flat images", "faded images")
+_OUT_OF_RANGE = "images outside the value range"
+_BLANK = "black or flat images"
+_FADED = "faded images"
+WASHED_OUT = (_OUT_OF_RANGE, _BLANK, _FADED)
 """The kinds of note that say that little is left of an image."""
 
 _WHITES = {"integer": (255, 1023, 4095, 16383, 65535), "float": (1, 255)}
@@ -69,7 +72,7 @@ class Rendering:
         return {}
 
     @cached_property
-    def spoilt(self) -> dict[Path, Notes]:
+    def washed_out(self) -> dict[Path, Notes]:
         """The files that came out black, white, flat or faded, so that a cache of their features can say so again."""
         return {}
 

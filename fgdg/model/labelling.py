@@ -13,11 +13,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from fgdg.images.task import Task
-from fgdg.images.reading import SUFFIXES, list_images
 from fgdg.errors import FgdgError, listing, require
 from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.outputs import Outputs
+from fgdg.images.task import Task
+from fgdg.images.walking import SUFFIXES, list_images
 from fgdg.model.passes import run_model
 
 if TYPE_CHECKING:

@@ -75,7 +75,7 @@ class StoredFeatures:
         return derive(self.seed or 0, self.contents[place].hex() if place in self.contents else place)
 
     def _notes(self, place: int) -> bytes:
-        notes = self.rendering.spoilt.get(_file_of(self.images[place]) or Path())
+        notes = self.rendering.washed_out.get(_file_of(self.images[place]) or Path())
         return json.dumps(notes).encode() if notes else b""
 
     def _identify(self, places: Sequence[int]) -> None:

@@ -78,8 +78,8 @@ def test_a_class_that_is_never_trained_on_is_never_scored(tmp_path, place_images
     place_images(tmp_path, files("a/train/x", "a/train/y", "a/val/x", f"a/{split}/z", "b/x", "b/z"))
     with pytest.raises(FgdgError, match="10 images of a, b"):
         module(tmp_path).train_dataloader()
-    data, later = module(tmp_path, unseen_classes="skip"), module(tmp_path, unseen_classes="skip")
-    later.evaluate_for(data.task)
+    data = module(tmp_path, unseen_classes="skip")
+    later = data.for_model(data.task)
     assert data.test_rows["path"].tolist() == later.test_rows["path"].tolist() == files("b/x")
     assert data.skipped == {"unseen_class": {"a": 5, "b": 5}}
 

@@ -48,8 +48,24 @@ def test_scoring_a_model_leaves_the_training_module_as_it_was(root):
     assert data.for_model(data.task).rows["path"].tolist() == files("b/x", "b/y")
     assert data.for_model(data.task, data.split["val"]).val_rows["path"].tolist() == data.split["val"]
     assert data.rows.equals(before)
-    data.evaluate_for(data.task)
-    assert data.rows["path"].tolist() == files("b/x", "b/y")
+    assert data.for_model(data.task, [], selection="oracle").val_rows["path"].tolist() == files("b/x", "b/y")
+    assert data.selection == "source_val"
+
+
+def test_a_module_that_scores_keeps_its_rows_when_a_checkpoint_is_loaded(root):
+    data = module(root)
+    scored = data.for_model(data.task)
+    scored.load_state_dict(data.state_dict())
+    assert scored.rows["path"].tolist() == files("b/x", "b/y")
+
+
+def test_cross_validation_holds_out_only_the_datas_own_split(root, place_images, tmp_path):
+    data = module(root)
+    folded = data.for_cross_validation()
+    assert (len(data.val_rows), len(folded.val_rows)) == (2, 0)
+    assert folded.description() == data.description()
+    own = Folder(root=place_images(tmp_path / "own", files("train/x", "train/y", "val/y")))
+    assert own.for_cross_validation().split["val"] == files("val/y")
 
 
 def test_everything_is_a_target_whatever_its_domain_or_split_is_called(tmp_path, place_images):
@@ -59,10 +75,9 @@ def test_everything_is_a_target_whatever_its_domain_or_split_is_called(tmp_path,
     assert torch.cat([batch.fine for batch in scored.test_dataloader()]).tolist() == [0] * 10 + [1] * 20
 
 
-def test_the_split_file_is_read_back(root, tmp_path):
+def test_the_split_file_is_read_back(root):
     split = module(root).plan.split
-    split.write(tmp_path / "split.json")
-    assert Split.read(tmp_path / "split.json") == split
+    assert Split.from_dict(split.as_dict()) == split
     with pytest.raises(FgdgError, match="upgrade"):
         Split.from_dict(split.as_dict() | {"format": 99})
 

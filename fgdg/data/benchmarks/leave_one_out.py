@@ -8,7 +8,7 @@ import pandas as pd
 
 from fgdg.data.index import SPLITS, Index
 from fgdg.errors import FgdgError, listing, setting
-from fgdg.images.reading import list_images
+from fgdg.images.walking import list_images
 
 _SPLITS = SPLITS | {"crossval": "val"}
 
