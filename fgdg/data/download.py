@@ -1,6 +1,5 @@
 """`fgdg download`: each archive is fetched, checked and unpacked out of sight, and then appears in one step."""
 
-import hashlib
 import logging
 import tempfile
 from collections.abc import Iterator
@@ -8,6 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import pooch
+from requests.exceptions import ChunkedEncodingError, RequestException
 from tqdm import tqdm
 
 from fgdg.data.archives import DRIVE, Archive, command
@@ -53,7 +54,7 @@ def download(
     failures = []
     for name in [only] if only else archives:
         try:
-            _Job(benchmark, name, archives[name], data, folder, checksums).run(given.get(name))
+            _Download(benchmark, name, archives[name], data, folder, checksums).run(given.get(name))
         except FgdgError as error:  # One dead link should not hold up the other archives.
             failures.append(str(error))
     if failures:
@@ -66,7 +67,7 @@ def download(
 
 
 @dataclass
-class _Job:
+class _Download:
     """Puts one archive into the root."""
 
     benchmark: str
@@ -112,7 +113,7 @@ class _Job:
         check_kind(file)
         if self.archive.md5 is None:
             log.info("  no checksum is published for it")
-        elif self.checksums and (found := _md5(file)) != self.archive.md5:
+        elif self.checksums and (found := pooch.file_hash(str(file), "md5")) != self.archive.md5:
             raise BadArchive(
                 f"has the wrong checksum: MD5 {found}, where {self.archive.md5} is published\n"
                 "  it is incomplete or not the original; "
@@ -175,8 +176,9 @@ class _Job:
         table = data.index.table
         table = table[table["domain"] == self.name] if self.name in self.data.domains else table
         log.info("%s %s %s%s", self.archive.title, verb, self.root, f": {len(table):,} images" if len(table) else "")
-        for doubt in (found := likely_mistakes(table, data.expected_counts)):
-            log.warning("%s", doubt)
+        found = likely_mistakes(table, data.expected_counts)
+        for warning in found:
+            log.warning("%s", warning)
         return not found
 
     def _steps(self) -> tuple[str, str]:
@@ -203,8 +205,6 @@ def _scratch(root: Path) -> Iterator[Path]:
 
 def _fetch(url: str, file: Path) -> None:
     import gdown
-    import pooch
-    from requests.exceptions import ChunkedEncodingError, RequestException
 
     try:
         if url.startswith(DRIVE):
@@ -222,15 +222,3 @@ def _fetch(url: str, file: Path) -> None:
         if not type(error).__module__.startswith("gdown"):  # Its errors have a common base only in later releases.
             raise
         raise BadArchive("could not be fetched: the link is dead, over Google Drive's quota, or broke off") from error
-
-
-def _md5(file: Path) -> str:
-    digest = hashlib.md5(usedforsecurity=False)
-    bar = tqdm(
-        desc="checksum", total=file.stat().st_size, unit="B", unit_scale=True, delay=1, leave=False, disable=None
-    )
-    with file.open("rb") as stream, bar:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-            bar.update(len(block))
-    return digest.hexdigest()

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fgdg.errors import FgdgError, listing
 from fgdg.images.inputs import ImageInput, Region, parse_box
+from fgdg.images.listed_paths import is_full
 from fgdg.images.reading import find_unreadable, fit_rendering
 from fgdg.images.rendering import Notes, Rendering, ValueRange
 
@@ -119,11 +120,7 @@ class Index:
 
     def fit_rendering(self, paths: Sequence[str], bands: Sequence[int] | None, value_range: ValueRange) -> Rendering:
         """How to show images like these."""
-        return fit_rendering(
-            [path if path.startswith("/") or path[1:3] == ":/" else f"{self.root}/{path}" for path in paths],
-            bands,
-            value_range,
-        )
+        return fit_rendering([path if is_full(path) else f"{self.root}/{path}" for path in paths], bands, value_range)
 
     def fingerprints(self, paths: Sequence[str]) -> list[str]:
         """A digest of each file's bytes, or nothing if it cannot be opened."""
@@ -155,8 +152,7 @@ def _size(file: Path) -> int:
 
 def _digest(file: Path) -> str:
     try:
-        with file.open("rb", buffering=0) as stream:
-            return hashlib.blake2b(stream.readall(), digest_size=12).hexdigest()
+        return hashlib.blake2b(file.read_bytes(), digest_size=12).hexdigest()
     except (OSError, ValueError):
         return ""
 

@@ -1,7 +1,6 @@
 """A user's images, listed in a table."""
 
 import logging
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,11 @@ from fgdg.data.names import HELD_OUT, SKIP, given_splits, join_numbers, split_ca
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.spreadsheets import read_table
 from fgdg.images.listed_paths import files_of
-from fgdg.images.walking import LITTER
+from fgdg.images.walking import SYSTEM_FILES
 
 log = logging.getLogger(__name__)
 
 _REQUIRED, _OPTIONAL = ("path", "label"), ("domain", "coarse", "split", "group", "subgroup", "box")
-_LITTER = re.compile(LITTER, re.IGNORECASE)
-"""A script that lists a folder picks these up."""
 
 
 class Manifest(DomainData):
@@ -78,7 +75,7 @@ def _as_text(value: Any) -> str:
 
 def _checked(table: pd.DataFrame, root: Path, name: object, split_names: Mapping[str, str] | None) -> Index:
     """The index of trimmed text, whose own index holds the row numbers that messages give."""
-    table = table[_without_litter(table["path"].tolist())].copy()
+    table = table[_are_users_own(table["path"].tolist())].copy()
     if "split" in table:
         table["split"] = _splits(table["split"], name, given_splits(split_names))
         table = table[table["split"] != SKIP].copy()
@@ -103,13 +100,13 @@ def _checked(table: pd.DataFrame, root: Path, name: object, split_names: Mapping
     return Index(root, join_numbers(table, name))
 
 
-def _without_litter(paths: list[str]) -> np.ndarray:
-    """Folders that every row shares are the user's choice, even if one is a snapshot."""
+def _are_users_own(paths: list[str]) -> np.ndarray:
+    """A script that lists a folder picks up system files. A snapshot that every row is in is the user's choice."""
     parts = [path.replace("\\", "/").rpartition("/") for path in paths]
-    litter = {folder: any(map(_LITTER.fullmatch, folder.split("/"))) for folder in {part[0] for part in parts}}
-    if all(litter.values()):
-        litter = {}
-    return np.array([not (litter.get(folder) or _LITTER.fullmatch(name)) for folder, _, name in parts], bool)
+    folders = {folder for folder, _, _ in parts}
+    system = {folder for folder in folders if any(map(SYSTEM_FILES.fullmatch, folder.split("/")))}
+    left_out = set() if system == folders else system
+    return np.array([not (folder in left_out or SYSTEM_FILES.fullmatch(name)) for folder, _, name in parts], bool)
 
 
 def _splits(cells: pd.Series, name: object, given: Mapping[str, str]) -> pd.Series:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 from operator import eq
 
+from fgdg.images.listed_paths import is_full
+
 
 def relocated(old: list[str], now: Collection[str]) -> list[str]:
     """Each of the paths `old` as it is written in `now`, where the folders that they begin with have changed.
@@ -33,10 +35,6 @@ def shared_ending(one: Sequence[str], other: Sequence[str]) -> int:
     return len(list(takewhile(bool, map(eq, reversed(one), reversed(other)))))
 
 
-def _is_full(path: str) -> bool:
-    return path.startswith("/") or path[1:3] == ":/"
-
-
 def _likely_moves(lost: list[str], spare: set[str]) -> Iterator[tuple[str, str]]:
     """The beginnings that differ between a few lost paths and those with the longest ending in common with each."""
     samples = {path.rpartition("/")[2]: path.split("/") for path in lost[:: -(-len(lost) // 5)]}
@@ -46,5 +44,5 @@ def _likely_moves(lost: list[str], spare: set[str]) -> Iterator[tuple[str, str]]
         longest = max((count for count, _ in shared), default=0)
         for new in [new for count, new in shared if count == longest][:20]:
             before, after = ("".join(f"{part}/" for part in whole[:-longest]) for whole in (parts, new))
-            if _is_full(before) or _is_full(after) or "../" in before + after:
+            if is_full(before) or is_full(after) or "../" in before + after:
                 yield before, after

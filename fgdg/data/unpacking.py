@@ -2,23 +2,16 @@
 
 import gzip
 import lzma
-import shutil
-import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Generator
-from contextlib import closing
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import Any
 
 from tqdm import tqdm
 
 from fgdg.images.walking import is_hidden
-
-_Entry = tuple[str, Callable[[], Any] | None]
-"""A name, and for a file the function that opens it."""
 
 
 class BadArchive(Exception):
@@ -26,65 +19,48 @@ class BadArchive(Exception):
 
 
 def check_kind(archive: Path) -> None:
-    """Recognise what servers send in place of an archive, which says more than a wrong checksum would."""
-    with archive.open("rb") as stream:
-        head = stream.read(256).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    if not head:
-        raise BadArchive("is empty")
-    if head.startswith(b"<"):
-        raise BadArchive("is a web page, not an archive")
-    if head.startswith((b"rar!", b"7z\xbc")):
-        raise BadArchive("is a RAR or 7z archive, which has to be unpacked with another tool")
+    """Recognise the page that servers send in place of an archive, which says more than a wrong checksum would."""
+    with archive.open(encoding="utf-8-sig", errors="replace") as stream:
+        if stream.read(256).lstrip().startswith("<"):
+            raise BadArchive("is a web page, not an archive")
 
 
 def unpack(archive: Path, folder: Path, keep: Callable[[Path], bool]) -> None:
-    """Write the plain files that `keep` accepts into `folder`. A link, or a path that leads out of it, is refused."""
-    with archive.open("rb") as stream:
-        entries = _zip_entries if stream.read(2) == b"PK" else _tar_entries
+    """Write the plain files that `keep` accepts into `folder`. A path that leads out of it is refused."""
+
+    def is_wanted(name: str) -> bool:
+        path = PureWindowsPath(name)  # Windows' rules are the stricter ones: they also know backslashes and drives.
+        if path.anchor or ".." in path.parts or any(PureWindowsPath(part).drive for part in path.parts):
+            raise BadArchive(f"has an entry that points outside the root: {name!r}")
+        return not any(map(is_hidden, path.parts)) and keep(Path(*path.parts))
+
     try:
-        bar = tqdm(desc="unpacking", unit=" files", delay=1, leave=False, disable=None)
-        with closing(entries(archive)) as listed, bar:
-            for name, opened in listed:
-                # Windows' rules are the stricter ones: they also know backslashes and drives.
-                path = PureWindowsPath(name)
-                if path.anchor or ".." in path.parts or any(PureWindowsPath(part).drive for part in path.parts):
-                    raise BadArchive(f"has an entry that points outside the root: {name!r}")
-                if opened and path.parts and not any(map(is_hidden, path.parts)) and keep(Path(*path.parts)):
-                    _write(opened(), folder.joinpath(*path.parts))
-                bar.update()
+        (_untar if tarfile.is_tarfile(archive) else _unzip)(archive, folder, is_wanted)
     except (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError) as error:
         raise BadArchive("is cut short, damaged, or neither a zip nor a tar archive") from error
     except RuntimeError as error:
         raise BadArchive("is encrypted, or compressed in a way that needs another tool") from error
 
 
-def _write(source: IO[bytes], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with source, path.open("wb") as target:
-        shutil.copyfileobj(source, target)
-
-
-def _zip_entries(archive: Path) -> Generator[_Entry, None, None]:
+def _unzip(archive: Path, folder: Path, is_wanted: Callable[[str], bool]) -> None:
     with zipfile.ZipFile(archive) as content:
-        for entry in content.infolist():
-            if stat.S_ISLNK(entry.external_attr >> 16):
-                raise _not_plain(entry.filename)
-            yield entry.filename, None if entry.filename.endswith(("/", "\\")) else partial(content.open, entry)
+        for entry in tqdm(content.infolist(), "unpacking", delay=1, leave=False, disable=None):
+            entry.filename = entry.filename.replace("\\", "/")
+            if is_wanted(entry.filename) and not entry.is_dir():
+                content.extract(entry, folder)  # It writes a link as a plain file.
 
 
-def _tar_entries(archive: Path) -> Generator[_Entry, None, None]:
+def _untar(archive: Path, folder: Path, is_wanted: Callable[[str], bool]) -> None:
     with tarfile.open(archive) as content:
-        for entry in content:
+        content.extraction_filter = getattr(tarfile, "data_filter", None)  # Python has it from 3.11.4.
+        for entry in tqdm(content, "unpacking", delay=1, leave=False, disable=None):
             if not (entry.isfile() or entry.isdir()):
-                raise _not_plain(entry.name)
-            yield entry.name, partial(content.extractfile, entry) if entry.isfile() else None
+                raise BadArchive(f"has a link or a device, which could point outside the root: {entry.name!r}")
+            if is_wanted(entry.name) and entry.isfile():
+                content.extract(entry, folder, set_attrs=False)
         # tarfile takes a cut between two entries for the end, and stops before the checksum of the compression.
         stream: Any = content.fileobj
         if stream.read(512) != bytes(512):
             raise EOFError
         while stream.read(1 << 20):
             pass
-
-
-def _not_plain(name: str) -> BadArchive:
-    return BadArchive(f"has a link or a device, which could point outside the root: {name!r}")

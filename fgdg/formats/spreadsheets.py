@@ -1,16 +1,13 @@
 """Named columns of text from a CSV, TSV or XLSX file, as people save them."""
 
-import codecs
 import csv
 import datetime
-import io
-import itertools
+import json
 import re
-import sys
 import warnings
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +15,16 @@ import pandas as pd
 
 from fgdg.errors import FgdgError, listing
 
+Rows = Iterator[tuple[int, list[str]]]
+"""The number and the cells of each row."""
+
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
 """The header is looked for among this many rows."""
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _FAILED = ("#N/A", "#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!", "#NV")
-_UNSEEN = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 """What comes along, unseen, with a name from a web page or a path from Windows' Properties."""
+_UNDECODED = "\ufffd"
 _SAVE_AS = "save it as CSV UTF-8 or as XLSX"
 
 
@@ -33,167 +33,141 @@ def read_table(file: Path, required: Sequence[str], optional: Sequence[str]) -> 
 
     The header is the first row that has every required name, in any case. It also settles the separator and the sheet.
     """
+    if file.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise FgdgError(f"cannot read {file}: {file.suffix} files are not supported", _SAVE_AS)
+    read = _read_workbook if file.suffix.lower() in (".xlsx", ".xlsm") else _read_separated
+    table = read(file, required, [*required, *optional])
+    for name, column in table.items():
+        for text in column.unique():
+            if text in _FAILED:
+                fault = f"has the error {text} as its {name}", "correct the formula, or type the value"
+            elif _UNDECODED in text:
+                fault = "is not UTF-8 text, so its accents cannot be known", _SAVE_AS
+            elif "\n" in text:
+                fault = "has a line break in a cell", "remove it, or close the quote"
+            else:
+                continue
+            raise FgdgError(f"row {(column == text).idxmax()} of {file} {fault[0]}", fault[1])
+    return table
+
+
+def read_lines(file: Path, *, strict: bool = True) -> list[str]:
+    """The lines of a UTF-8 or UTF-16 file. Unless `strict`, other bytes become the replacement character."""
     try:
-        if file.suffix.lower() in (".xls", ".ods", ".numbers"):
-            raise FgdgError(f"cannot read {file}: {file.suffix} files are not supported", _SAVE_AS)
-        read = _read_workbook if file.suffix.lower() in (".xlsx", ".xlsm") else _read_text
-        return _without_errors(read(file, required, [*required, *optional]), file)
+        content = file.read_bytes()
+        text = content.decode(json.detect_encoding(content), "strict" if strict else "replace")
     except OSError as error:
-        raise FgdgError(f"cannot read {file}: {error.strerror}", "give the path of a CSV, TSV or XLSX file") from error
-    except UnicodeDecodeError as error:
-        raise FgdgError(f"{file} is not UTF-8 text", _SAVE_AS) from error
-
-
-def read_lines(file: Path) -> list[str]:
-    """The lines of a text file, in any encoding that a table may have."""
-    content = file.read_bytes()
-    try:
-        return content.decode(_encoding(content[:4])).splitlines()
+        raise FgdgError(f"cannot read {file}: {error.strerror}", "give the path of a table or a list") from error
     except UnicodeDecodeError as error:
         raise FgdgError(f"{file} is not UTF-8 text", "save it as UTF-8") from error
+    return re.split("\r\n?|\n", text)
 
 
-def _read_text(file: Path, required: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
-    with file.open("rb") as content:
-        # Bytes that are not UTF-8 matter only in the columns that are used.
-        stream = io.TextIOWrapper(content, _encoding(content.peek(4)[:4]), "surrogateescape", newline="")
-        top = list(itertools.islice(stream, _TITLE_ROWS))
-        for (number, line), separator in itertools.product(enumerate(top, 1), _SEPARATORS):
-            header = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-            if _is_header(header, required):
-                lines = itertools.chain(top[number - 1 :], stream)
-                return _collect(file, names, _records(file, lines, separator, number))
-    if any("\0" in line for line in top):
+def _read_separated(file: Path, required: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
+    lines = read_lines(file, strict=False)  # Other encodings matter only in the columns that are used.
+    top = lines[:_TITLE_ROWS]
+    for (place, line), separator in product(enumerate(top), _SEPARATORS):
+        if _is_header(line.split(separator), required):
+            return _columns(file, names, _records(file, lines[place:], separator, place + 1))
+    if "\0" in "".join(top):
         raise FgdgError(f"{file} is not a table of text", "give a folder of images, or a CSV, TSV or XLSX file")
-    raise _no_header(file, required, [re.split(f"[{_SEPARATORS}]", line.strip()) for line in top])
+    raise _no_header(file, required, [re.split(f"[{_SEPARATORS}]", line) for line in top])
 
 
-def _encoding(head: bytes) -> str:
-    """Excel's "Unicode text" is UTF-16 with a byte-order mark. Without one, the first letter's zero byte shows it."""
-    if head in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
-        return "utf-32"
-    if head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(head.find(0), "utf-8-sig")
-
-
-def _records(file: Path, lines: Iterator[str], separator: str, first: int) -> Iterator[tuple[int, list[str]]]:
+def _records(file: Path, lines: list[str], separator: str, first: int) -> Rows:
     """Each record from the header on, with the number of its first line."""
-    # Without `strict`, a quote that is never closed would swallow the rest of the file.
-    reader = csv.reader((_unpadded(line) for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
-    number, width = first, None
-    fitting = overhanging = 0
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    header = next(reader)
+    yield first, header
+    width = len(header)
+    # An empty cell too many is a trailing separator if every row has it, and a shifted row if only some do.
+    are_trailing = all(line.count(separator) >= width for line in lines[1:] if line.strip(f" {separator}"))
+    number = first + reader.line_num
     try:
         for cells in reader:
-            width = width or len(cells)
-            # An empty cell too many is a trailing separator if every row has it, and a shifted row if only some do.
-            if len(cells) == width and number > first and cells[0]:
-                fitting = number
-            elif len(cells) > width and "".join(cells[width - 1 :]).strip():
-                overhanging = number
-            if overhanging and (fitting or "".join(cells[width:]).strip()):
+            if len(cells) > width and "".join(cells[width if are_trailing else width - 1 :]).strip():
                 raise FgdgError(
-                    f"row {overhanging} of {file} has more cells than the header's {width}",
+                    f"row {number} of {file} has more cells than the header's {width}",
                     f"put double quotes around a cell that holds {separator!r}",
                 )
-            if first + reader.line_num > number + 1 and _swallows_rows(cells, separator, width):
+            continued = lines[number - first + 1 : reader.line_num]
+            if any(line.count(separator) >= width - 1 for line in continued):
                 raise csv.Error("it runs on over the next rows")
             yield number, cells
             number = first + reader.line_num
     except csv.Error as error:
-        raise FgdgError(
-            f"row {number} of {file} has a stray quote ({error})",
-            'quote the whole cell, and write "" for a quote in it',
-        ) from error
-
-
-def _swallows_rows(cells: list[str], separator: str, width: int) -> bool:
-    """Whether a quoted cell holds what looks like a whole row, as it does between two ditto marks."""
-    return any(line.count(separator) >= width - 1 for cell in cells for line in cell.split("\n")[1:])
-
-
-def _unpadded(line: str) -> str:
-    return line.rstrip(" \r\n") + "\n"
+        remedy = 'quote the whole cell, and write "" for a quote in it'
+        raise FgdgError(f"row {number} of {file} has a stray quote ({error})", remedy) from error
 
 
 def _read_workbook(file: Path, required: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
-    import openpyxl
-
-    tables, tops = {}, []
-    with file.open("rb") as stream, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions, which do not matter here.
-        try:
-            with closing(openpyxl.load_workbook(stream, read_only=True, data_only=True)) as book:
-                for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-                    sheet.reset_dimensions()  # Some programs store a wrong size, which would cut the table short.
-                    rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
-                    for number, cells in itertools.islice(rows, _TITLE_ROWS):
-                        if _is_header(cells, required):
-                            tables[sheet.title] = _collect(file, names, itertools.chain([(number, cells)], rows))
-                            break
-                        tops.append(cells)
-        except FgdgError:
-            raise
-        except Exception as error:  # A damaged workbook fails in zipfile, in the XML parser or in openpyxl itself.
-            raise FgdgError(f"{file} is not an XLSX workbook, or is damaged", _SAVE_AS) from error
-    if not tables:
-        raise _no_header(file, required, tops)
-    filled = {title: table for title, table in tables.items() if len(table)}
+    tables = _sheets(file, required, names, formulas=False)
+    filled = [title for title, table in tables.items() if len(table)]
     if len(filled) > 1:
         raise FgdgError(
             f"several sheets of {file} could be the table: {listing(filled)}", "join them, or hide all but one"
         )
-    title, table = next(iter((filled or tables).items()))
-    for name, column in table.items():
-        if (column == "").all() and _has_formulas(file, title, str(name)):
-            raise FgdgError(
-                f"the column {name} of {file} has formulas, and no values",
-                "open it in a spreadsheet and save it, which computes them, or remove the column",
-            )
-    return table
+    title = next(iter(filled or tables))
+    empty = [name for name, column in tables[title].items() if (column == "").all()]
+    if empty:
+        for name, column in _sheets(file, required, empty, formulas=True)[title].items():
+            if column.str.startswith("=").any():
+                raise FgdgError(
+                    f"the column {name} of {file} has formulas, and no values",
+                    "open it in a spreadsheet and save it, which computes them, or remove the column",
+                )
+    return tables[title]
 
 
-def _without_errors(table: pd.DataFrame, file: Path) -> pd.DataFrame:
-    """A formula that failed is saved as text too, and would become a class."""
-    for name, column in table.items():
-        if (failed := column.isin(_FAILED)).any():
-            raise FgdgError(
-                f"row {failed.idxmax()} of {file} has the error {column[failed].iloc[0]} as its {name}",
-                "correct the formula, or type the value",
-            )
-    return table
-
-
-def _has_formulas(file: Path, title: str, name: str) -> bool:
+def _sheets(file: Path, required: Sequence[str], names: Sequence[str], formulas: bool) -> dict[str, pd.DataFrame]:
+    """The table of each visible sheet that has the header, with its formulas or with their stored values."""
     import openpyxl
 
-    with file.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        columns = openpyxl.load_workbook(stream)[title].iter_cols()
-    named = (cells for cells in columns if name in (_name(str(cell.value)) for cell in cells[:_TITLE_ROWS]))
-    return any(cell.data_type == "f" for cells in named for cell in cells)
+    tables = {}
+    top = []
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),  # About styles and extensions, which do not matter here.
+            closing(openpyxl.load_workbook(file, read_only=True, data_only=not formulas)) as book,
+        ):
+            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+                sheet.reset_dimensions()  # Some programs store a wrong size, which would cut the table short.
+                rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
+                for number, cells in islice(rows, _TITLE_ROWS):
+                    if _is_header(cells, required):
+                        tables[sheet.title] = _columns(file, names, chain([(number, cells)], rows))
+                        break
+                    top.append(cells)
+    except FgdgError:
+        raise
+    except Exception as error:  # A damaged workbook fails in zipfile, in the XML parser or in openpyxl itself.
+        reason = getattr(error, "strerror", None) or "it is not an XLSX workbook, or is damaged"
+        raise FgdgError(f"cannot read {file}: {reason}", _SAVE_AS) from error
+    if not tables:
+        raise _no_header(file, required, top)
+    return tables
 
 
 def _shown(cell: Any) -> str:
     """A cell as its sheet shows it: the number 8 in the format 00 is `08`."""
     value = cell.value
-    if value is None:
-        return ""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, int | float) and (places := re.fullmatch(r"0\.(0+)", cell.number_format)):
-        return f"{value:.{len(places[1])}f}"
-    if isinstance(value, int | float) and value == int(value):
-        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
-    return str(value)
+    if not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    if re.fullmatch(r"0\.0+", cell.number_format):
+        return f"{value:.{len(cell.number_format) - 2}f}"
+    digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
+    return str(int(value)).zfill(digits) if value == int(value) else str(value)
 
 
 def _name(cell: str) -> str:
-    return cell.strip().lstrip("\ufeff#").strip().lower()
+    return cell.strip().strip('\ufeff#" ').lower()
 
 
-def _is_header(cells: Sequence[str], required: Sequence[str]) -> bool:
+def _is_header(cells: Iterable[str], required: Sequence[str]) -> bool:
     return set(required) <= set(map(_name, cells))
 
 
@@ -206,27 +180,18 @@ def _no_header(file: Path, required: Sequence[str], top: list[list[str]]) -> Fgd
     )
 
 
-def _collect(file: Path, names: Sequence[str], rows: Iterator[tuple[int, list[str]]]) -> pd.DataFrame:
+def _columns(file: Path, names: Sequence[str], rows: Rows) -> pd.DataFrame:
     """The table whose header is the first of `rows`."""
     header = [_name(cell) for cell in next(rows)[1]]
-    if twice := [name for name in names if header.count(name) > 1]:
+    twice = [name for name in names if header.count(name) > 1]
+    if twice:
         raise FgdgError(f"{file} has more than one column called {listing(twice)}", "rename or remove the others")
     present = [name for name in names if name in header]
     places = [header.index(name) for name in present]
-    columns: list[list[str]] = [[] for _ in present]
-    numbers = array("q")
+    found = {}
     for number, cells in rows:
-        values = [cells[place].strip() if place < len(cells) else "" for place in places]
-        if not any(values) or (_name(values[0]) == present[0] and list(map(_name, values)) == present):
-            continue  # Files that were joined end to end repeat their header.
-        if not (joined := "".join(values)).isascii() and _UNDECODED.search(joined):
-            raise FgdgError(f"row {number} of {file} is not UTF-8 text, so its accents cannot be known", _SAVE_AS)
-        if not joined.isascii():
-            values = [_UNSEEN.sub("", value).strip() for value in values]
-        if "\n" in joined:
-            raise FgdgError(f"row {number} of {file} has a line break in a cell", "remove it, or close the quote")
-        numbers.append(number)
-        columns[0].append(values[0])
-        for column, value in zip(columns[1:], values[1:], strict=True):
-            column.append(sys.intern(value))  # A million rows share a few labels.
-    return pd.DataFrame(dict(zip(present, columns, strict=True)), index=pd.Index(numbers, dtype=int), dtype=str)
+        values = [_INVISIBLE.sub("", cells[place]).strip() if place < len(cells) else "" for place in places]
+        # Files that were joined end to end repeat their header.
+        if any(values) and not all(_name(value) == name for value, name in zip(values, present, strict=True)):
+            found[number] = values
+    return pd.DataFrame(found.values(), pd.Index(found, dtype=int), present, dtype=str)

@@ -5,34 +5,31 @@ import logging
 import math
 import random
 import re
+import struct
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
-_JPEG_XL = (b"\0\0\0\x0cJXL ", b"\xff\x0a")
-_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_START_OF_JPEG = b"\xff\xd8"
 _END_OF_JPEG = b"\xff\xd9"
 _DEEP_JPEG = re.compile(rb"\xff[\xc1-\xc3]\x00[\x0b\x11][\x09-\x10](..)(..)", re.DOTALL)
 """The header of a frame with 9 to 16 bits, which Pillow does not read, with its height and width."""
-_PADDING = 64
 _MOST_BYTES = 1 << 31
 """Of one decoded stack."""
 
+with suppress(ImportError):  # It has no wheel for Windows on ARM.
+    import pi_heif
+
+    Image.init()  # Pillow's own plugins come first, since some AVIF files begin as HEIF files do.
+    pi_heif.register_heif_opener()
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # Photoshop writes long notes and colour profiles.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # What it logs does not say which file is meant.
 
 
@@ -59,27 +56,22 @@ def decode(path: Path, least_side: int | None = None) -> Raster:
     """A file, by the library that knows its format. It may come smaller, with both sides at least `least_side`."""
     # Given a path, Pillow maps an uncompressed file into memory, and then scrambles a rotated TIFF.
     with path.open("rb") as stream:
-        head = stream.read(1024)
-        stream.seek(0)
-        if head.startswith(_TIFF):
+        if stream.peek(4).startswith(_TIFF):
             return _tiff(stream, least_side)
-        if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:48]:
-            return _heif(stream)
-        if head.startswith(_JPEG_XL) or _is_deep_colour(head, stream):
-            return _by_imagecodecs(head, stream)
-        if deep := re.match(rb"P6\s+(\d+)\s+(\d+)\s+65535\s", re.sub(rb"#.*", b"", head)):
-            width, height = map(int, deep.groups())
-            values = np.frombuffer(stream.read()[-6 * width * height :], ">u2")
-            return Raster(values.reshape(height, width, 3).astype(np.int32))
-        if head.startswith(b"\xff\xd8"):
-            return _jpeg(stream, least_side)
-        return _png(stream) if head.startswith(b"\x89PNG") else _by_pillow(stream, least_side)
+        content = stream.read()
+    if content.startswith(_START_OF_JPEG):
+        return _jpeg(content, least_side)
+    if imagecodecs.jpegxl_check(content):
+        return _from_values(imagecodecs.jpegxl_decode(content, index=0))
+    if imagecodecs.jpeg2k_check(content):
+        return _jpeg_2000(content)
+    return _by_pillow(io.BytesIO(content), least_side)
 
 
 def from_memory(image: Any) -> Raster:
     """A PIL image, or an array or tensor: (H, W), (H, W, bands) or (bands, H, W)."""
     if isinstance(image, Image.Image):
-        return _from_picture(image)
+        return _from_picture(image.copy())
     is_tensor = hasattr(image, "detach")
     if is_tensor:
         image = image.detach().cpu()
@@ -103,6 +95,18 @@ def from_memory(image: Any) -> Raster:
 
 def _by_pillow(stream: BinaryIO, least_side: int | None = None) -> Raster:
     with Image.open(stream) as image:
+        # Pillow would keep only 8 bits of colour that has 16.
+        packing = image.tile[0].args if image.tile and image.mode.startswith("RGB") else None
+        if image.format == "PNG" and str(packing).endswith(";16B"):
+            stream.seek(0)
+            values = imagecodecs.png_decode(stream.read())
+            with suppress(Exception):
+                values = _turned(values, image.getexif()[ExifTags.Base.Orientation])
+            return _from_values(values)
+        if image.format == "PPM" and packing == ("RGB", 65535) and image.tile[0].codec_name == "ppm":
+            stream.seek(image.tile[0].offset)
+            values = np.frombuffer(stream.read(), ">u2", 3 * image.width * image.height)
+            return Raster(values.reshape(image.height, image.width, 3).astype(np.int32))
         if least_side:
             image.draft("RGB", (least_side, least_side))
         image.load()
@@ -110,59 +114,41 @@ def _by_pillow(stream: BinaryIO, least_side: int | None = None) -> Raster:
 
 
 def _from_picture(image: Image.Image) -> Raster:
-    # Pillow's `exif_transpose` writes the metadata back, and so fails on good images whose other tags are sloppy.
-    with suppress(Exception):
-        image = image.transpose(_UPRIGHT[image.getexif()[ExifTags.Base.Orientation]])
+    with suppress(Exception):  # Once it has turned the image, it fails to write back tags that are sloppy.
+        ImageOps.exif_transpose(image, in_place=True)
     # Pillow's own conversion clips these modes at 255, which turns them white.
     return Raster(np.asarray(image)[..., None] if image.mode.startswith(("I", "F")) else image)
 
 
-def _png(stream: BinaryIO) -> Raster:
-    try:
-        return _by_pillow(stream)
-    except ValueError as error:
-        if "MAX_TEXT" not in str(error):
-            raise
-    import imagecodecs  # Pillow refuses a long note or colour profile, as Photoshop writes them.
-
-    stream.seek(0)
-    content = stream.read()
-    _limit(int.from_bytes(content[16:20]) * int.from_bytes(content[20:24]))
-    values = np.atleast_3d(imagecodecs.png_decode(content))
+def _from_values(values: np.ndarray) -> Raster:
+    values = np.atleast_3d(values)
     return Raster(values, alpha=values.shape[2] in (2, 4))
 
 
-def _jpeg(stream: BinaryIO, least_side: int | None) -> Raster:
-    stream.seek(max(0, stream.seek(0, io.SEEK_END) - _PADDING))
-    is_padded = not any(stream.read())
-    stream.seek(0)
-    if is_padded:  # A copy that was broken off can have its full size, and zeros would be decoded as pixels.
-        stream = io.BytesIO(stream.read().rstrip(b"\0"))
+def _jpeg(content: bytes, least_side: int | None) -> Raster:
+    content = content.rstrip(b"\0")  # A copy that was broken off can have its full size, and zeros decode as pixels.
     try:
-        return _by_pillow(stream, least_side)
-    except OSError as error:
-        stream.seek(0)
-        content = stream.read()
-        if deep := isinstance(error, UnidentifiedImageError) and _DEEP_JPEG.search(content):
-            import imagecodecs
-
-            if _END_OF_JPEG not in content[deep.end() :]:
-                raise ValueError("the JPEG is truncated") from error
-            _limit(int.from_bytes(deep[1]) * int.from_bytes(deep[2]))
-            return Raster(np.atleast_3d(imagecodecs.jpeg8_decode(content)))
-        if "truncated" not in str(error) or (whole := _with_end_marker(content)) is None:
+        return _by_pillow(io.BytesIO(content), least_side)
+    except UnidentifiedImageError:
+        deep = _DEEP_JPEG.search(content)
+        if not deep or _END_OF_JPEG not in content[deep.end() :]:
             raise
-        return _by_pillow(io.BytesIO(whole), least_side)
+        _limit(int.from_bytes(deep[1]) * int.from_bytes(deep[2]))
+        return _from_values(imagecodecs.jpeg8_decode(content))
+    except OSError:
+        if not _lacks_only_its_end(content):
+            raise
+        return _by_pillow(io.BytesIO(content.rstrip(b"\xff") + _END_OF_JPEG), least_side)
 
 
-def _with_end_marker(content: bytes) -> bytes | None:
-    """A JPEG with its end marker added, if that is all it lacks.
+def _lacks_only_its_end(content: bytes) -> bool:
+    """Whether a JPEG is whole but for its end marker. Decoders fill a cut one with grey, and do not say which it is.
 
     Its scans must finish every coefficient, and its pixels must not depend on what follows its last byte.
     """
-    scans = re.finditer(rb"\xff\xda\x00[\x08\x0a\x0c\x0e]([\x01-\x04])", own := content.rpartition(_END_OF_JPEG)[2])
+    own = content.rpartition(_END_OF_JPEG)[2]
     finished = 0
-    for scan in scans:
+    for scan in re.finditer(rb"\xff\xda\x00[\x08\x0a\x0c\x0e]([\x01-\x04])", own):
         components = scan[1][0]
         first, last, bits = own[scan.end() + 2 * components :][:3].ljust(3, b"\xff")
         finished += components * (last - first + 1) * (bits % 16 == 0)
@@ -171,57 +157,23 @@ def _with_end_marker(content: bytes) -> bytes | None:
     restarts = b"".join(noise + bytes([0xFF, 0xD0 + number]) for number in range(8))
     with suppress(OSError):
         ended, continued = (Image.open(io.BytesIO(content + tail + _END_OF_JPEG)) for tail in (b"", restarts + noise))
-        if finished >= 64 * len(ended.getbands()) and ended.tobytes() == continued.tobytes():
-            return content + _END_OF_JPEG
-    return None
-
-
-def _is_deep_colour(head: bytes, stream: BinaryIO) -> bool:
-    """Whether it is a PNG or JPEG 2000 file of which Pillow would keep only 8 bits, or only some bands."""
-    if head.startswith(b"\x89PNG"):
-        return head[24:25] == b"\x10" and head[25:26] != b"\0"
-    if head.startswith(_JPEG_2000):
-        sizes = stream.read(1 << 16).partition(_JPEG_2000[1])[2]
-        stream.seek(0)
-        bands, bits = int.from_bytes(sizes[36:38]), int.from_bytes(sizes[38:39]) % 128 + 1
-        return bands > 4 or (bands > 1 and bits > 8)
+        return finished >= 64 * len(ended.getbands()) and ended.tobytes() == continued.tobytes()
     return False
 
 
-def _by_imagecodecs(head: bytes, stream: BinaryIO) -> Raster:
-    import imagecodecs
-
-    content, orientation = stream.read(), 1
-    if head.startswith(_JPEG_XL):
-        values = imagecodecs.jpegxl_decode(content, index=0)
-    elif head.startswith(_JPEG_2000):
-        sizes = content.partition(_JPEG_2000[1])[2]
-        _limit(int.from_bytes(sizes[4:8]) * int.from_bytes(sizes[8:12]))
-        values = imagecodecs.jpeg2k_decode(content, planar=False)
-    else:
-        with Image.open(io.BytesIO(content)) as image:  # For its limit on the size, and its EXIF.
-            values = imagecodecs.png_decode(content)
-            with suppress(Exception):
-                orientation = image.getexif()[ExifTags.Base.Orientation]
-    values = _turned(np.atleast_3d(values), orientation)
-    return Raster(values, alpha=values.shape[2] in (2, 4))
-
-
-def _heif(stream: BinaryIO) -> Raster:
-    import pi_heif
-
-    file = pi_heif.open_heif(stream)  # It turns the picture upright, and brings deep colour to 8 bits.
-    _limit(math.prod(file.size))
-    return _from_picture(Image.frombytes(file.mode, file.size, file.data, "raw", file.mode, file.stride))
+def _jpeg_2000(content: bytes) -> Raster:
+    """Pillow keeps only 8 bits of colour, and reads at most four bands."""
+    sizes = content.partition(b"\xff\x4f\xff\x51")[2]
+    width, height, bands, depth = struct.unpack_from(">4xII24xHB", sizes)
+    if bands == 1 or (bands <= 4 and depth % 128 < 8):
+        return _by_pillow(io.BytesIO(content))
+    _limit(width * height)
+    return _from_values(imagecodecs.jpeg2k_decode(content, planar=False))
 
 
 def _tiff(stream: BinaryIO, least_side: int | None) -> Raster:
-    from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
-
     with TiffFile(stream, name="image.tif") as file:
-        # Of a stack that is cut short, tifffile would give the pages that are left.
-        last_link = file.pages.next_page_offset if len(file.pages) else None
-        if last_link is None or (file.filehandle.seek(last_link) and _next_page(file) >= file.filehandle.size):
+        if _is_cut_stack(file):
             raise ValueError("the TIFF is truncated")
         area = max(map(_area, file.series))
         images = [series for series in file.series if _area(series) == area]  # The others are previews.
@@ -264,8 +216,6 @@ def _ends_in_bands(first: int, second: int, last: int) -> bool:
 
 def _is_for_pillow(series: Any) -> bool:
     """Whether it is an ordinary picture whose numbers are not yet colours: a palette, inks, 1 bit and the like."""
-    from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
-
     page = series.keyframe
     if page.bitspersample != 8:
         return page.bitspersample < 8
@@ -288,8 +238,17 @@ def _planes(series: Any, least_side: int | None) -> np.ndarray:
     return series.asarray(maxworkers=1)
 
 
-def _next_page(file: Any) -> int:
-    return int.from_bytes(file.filehandle.read(file.tiff.offsetsize), "little" if file.byteorder == "<" else "big")
+def _is_cut_stack(file: Any) -> bool:
+    """Of a stack that is cut short, tifffile would give the pages that are left."""
+    if not file.pages:
+        return True
+    file.filehandle.seek(file.pages.next_page_offset)
+    link = int.from_bytes(file.filehandle.read(file.tiff.offsetsize), "little" if file.byteorder == "<" else "big")
+    # ImageJ may list only the first plane, with the others behind it. If they fall short, tifffile ignores them.
+    page = file.pages.first
+    is_one_of_many = len(file.pages) == 1 and (file.imagej_metadata or {}).get("images", 1) > 1
+    has_remains = page.offset < page.dataoffsets[0] < file.filehandle.size - page.nbytes
+    return link >= file.filehandle.size or (is_one_of_many and has_remains and file.series[0].size == page.size)
 
 
 def _is_cut(page: Any, size: int) -> bool:

@@ -22,7 +22,7 @@ _NOT_READ = (
 )
 """Camera raw files and instruments' own formats, which are reported and not just passed over."""
 
-LITTER = "|".join(
+_SYSTEM_NAMES = "|".join(
     [
         r"\._.*|\.DS_Store|_+MACOSX.*|\.Trash.*|\.AppleDouble|Network Trash Folder|Temporary Items",  # macOS
         r"\$RECYCLE\.BIN|RECYCLER|System Volume Information|FOUND\.\d{3}|~\$.*|AlbumArt(Small|_\{.*)\.jpg",  # Windows
@@ -31,8 +31,8 @@ LITTER = "|".join(
         r"lost\+found|\.thumbnails|\.ipynb_checkpoints|__pycache__|_gsdata_|_vti_cnf|CaptureOne|.*\.lrdata",
     ]
 )
-"""A pattern for the names of bins, snapshots, previews and resource forks."""
-_LITTER = re.compile(LITTER, re.IGNORECASE)
+SYSTEM_FILES = re.compile(_SYSTEM_NAMES, re.IGNORECASE)
+"""The names of bins, snapshots, previews and resource forks."""
 _PREVIEWS = re.compile(r"[_@]*(thumbs|thumbnails?|previews?)_*", re.IGNORECASE)
 _NO_CLASS = re.compile(r"[_@].*|thumbnails", re.IGNORECASE)
 """Of those names, the ones that are no class even where they stand among classes."""
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 def is_hidden(name: str) -> bool:
     """Whether a file or folder is one that systems leave beside the data, such as `.DS_Store` and `@eaDir`."""
-    return name.startswith(".") or bool(_LITTER.fullmatch(name))
+    return name.startswith(".") or bool(SYSTEM_FILES.fullmatch(name))
 
 
 def list_images(root: Path, enter: Callable[[Path], bool] | None = None) -> list[str]:

@@ -146,7 +146,7 @@ def test_an_interrupted_download_leaves_nothing(server, tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     server.offer("cub", "cub", tar(CUB))
-    monkeypatch.setattr("shutil.copyfileobj", interrupt)
+    monkeypatch.setattr("tarfile.copyfileobj", interrupt)
     with pytest.raises(SystemExit, match="130"):
         main(["download", "cub", "--root", str(tmp_path)])
     assert everything(tmp_path) == {}

@@ -12,14 +12,20 @@ from fgdg.data import Demo, Folder
 from fgdg.data.folder import index_tree
 from fgdg.images.walking import list_images
 
-SYSTEM_FILES = [
+NOT_DATA = [
     "@eaDir/1.png/SYNOPHOTO_THUMB_XL.jpg",
     "#recycle/1.png",
     "@Recycle/1.png",
     "$RECYCLE.BIN/S-1/1.png",
     "._1.png",
 ]
-SYSTEM_FILES += [".@__thumb/1.png", "__MACOSX/1.png", "System Volume Information/1.png", "#snapshot/a/1.png", "Thumbs.db"]
+NOT_DATA += [
+    ".@__thumb/1.png",
+    "__MACOSX/1.png",
+    "System Volume Information/1.png",
+    "#snapshot/a/1.png",
+    "Thumbs.db",
+]
 
 
 def touch(root, paths):
@@ -173,7 +179,7 @@ def test_any_tree_is_read_as_it_was_laid_out(domains, splits, has_coarse, labels
     with tempfile.TemporaryDirectory() as temporary:
         root = touch(Path(temporary), [row[0] for row in expected])
         places = [parent for row in expected for parent in Path(row[0]).parents]
-        touch(root, [random.choice(places) / litter for litter in random.sample(SYSTEM_FILES, 3)])
+        touch(root, [random.choice(places) / litter for litter in random.sample(NOT_DATA, 3)])
         (root / random.choice(places) / "link").symlink_to(root / random.choice(places))
         table = index_tree(root).table
     assert sorted(table[["path", "domain", "split", "coarse", "label"]].to_numpy().tolist()) == sorted(expected)

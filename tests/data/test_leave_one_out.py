@@ -70,7 +70,7 @@ def test_pacs_without_lists_draws_a_split_and_says_so(tmp_path, caplog):
         (["photo/cat/1.jpg"], {}, "not a class of this benchmark.*photo/cat"),
         ([], {"photo_val.txt": b"photo/dog/9.jpg 1"}, "names 1 images that are not in photo: dog/9.jpg"),
         ([], {"photo_val.txt": b"dog/1.jpg 1", "photo_crossval.txt": b"dog/2.jpg 1"}, "validation lists differ"),
-        ([], {"photo_val.txt": b"\xff\xfe"}, "cannot read the list"),
+        ([], {"photo_val.txt": b"dog/\xe9.jpg 1"}, "photo_val.txt is not UTF-8"),
         ([], {"photo_val.txt": b"\n"}, "photo_val.txt is empty"),
     ],
 )

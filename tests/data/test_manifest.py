@@ -182,6 +182,14 @@ def test_ids_moved_folders_and_file_addresses_lead_to_their_images(tmp_path, pla
         read(tmp_path / "m.csv", "path,label\nimages/17,x\n")
 
 
+def test_an_id_is_its_own_image_before_one_with_more_zeros(tmp_path, place_images):
+    place_images(tmp_path, ["17.jpg", "017.jpg"])
+    assert [row[:2] for row in read(tmp_path / "m.csv", "path,label\n17,x\n017,y\n")] == [
+        ["017.jpg", "y"],
+        ["17.jpg", "x"],
+    ]
+
+
 def test_whole_numbers_with_and_without_decimals_are_one_name(tmp_path, warned):
     rows = [["1", "7", "1.1"], ["1.0", "7.0", "1.10"], ["2.0", "7.00", "3.0"], ["01", "7,0", "3.0"]]
     found = read(tmp_path / "m.csv", text([HEADER, *([f"{n}.jpg", *row] for n, row in enumerate(rows))]))

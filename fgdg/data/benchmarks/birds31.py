@@ -13,6 +13,7 @@ from fgdg.data.base import DomainData
 from fgdg.data.benchmarks.cub import CUB_ARCHIVE, in_cub
 from fgdg.data.index import Index, numbered_taxonomy
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.formats.spreadsheets import read_lines
 from fgdg.images.trees import Folders, find_classes
 
 log = logging.getLogger(__name__)
@@ -143,12 +144,8 @@ def _read_lists(lists: Path, folders: set[str]) -> set[tuple[str, str]]:
     entries = set()
     remedy = f"set {setting('data.lists')} to the files bird31_*.txt of https://github.com/thuml/PAN: a folder, or one"
     for file in files:
-        try:
-            lines = file.read_text(encoding="utf-8-sig", errors="replace").replace("\\", "/").splitlines()
-        except OSError as error:
-            raise FgdgError(f"cannot read the image list {file}: {error.strerror}", remedy) from error
-        for number, line in enumerate(lines, 1):
-            if match := re.fullmatch(r"(?:.*/)?([^/]+)/([^/]+\.[A-Za-z]+)[\s\d]*", line.strip()):
+        for number, line in enumerate(read_lines(file, strict=False), 1):
+            if match := re.fullmatch(r"(?:.*/)?([^/]+)/([^/]+\.[A-Za-z]+)[\s\d]*", line.strip().replace("\\", "/")):
                 entry = _key(match[1]), match[2]
                 if entry[0] in folders:
                     entries.add(entry)

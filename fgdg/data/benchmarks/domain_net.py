@@ -8,6 +8,7 @@ from fgdg.data.archives import Archive, files_near
 from fgdg.data.base import DomainData
 from fgdg.data.index import Index
 from fgdg.errors import FgdgError, listing
+from fgdg.formats.spreadsheets import read_lines
 from fgdg.images.trees import Folders, find_classes
 
 log = logging.getLogger(__name__)
@@ -67,11 +68,7 @@ def _recognise(folders: Folders) -> tuple[str, str] | None:
 
 
 def _listed(file: Path) -> list[str]:
-    try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise FgdgError(f"cannot read the list {file}: {error}", "fetch it again") from error
-    return [_class_and_file(line.rsplit(maxsplit=1)[0]) for line in lines if line.strip()]
+    return [_class_and_file(line.rsplit(maxsplit=1)[0]) for line in read_lines(file) if line.strip()]
 
 
 def _class_and_file(path: str) -> str:

@@ -10,6 +10,7 @@ from fgdg.data.base import DomainData
 from fgdg.data.benchmarks.leave_one_out import folded, index_domains
 from fgdg.data.index import Index
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.formats.spreadsheets import read_lines
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +63,7 @@ def _validation_names(files: list[Path]) -> set[str]:
     """The `<class>/<file>` of each line `<path> <label>`, in which all the lists of one domain must agree."""
     contents = []
     for file in files:
-        try:
-            lines = file.read_text(encoding="utf-8-sig").splitlines()
-        except (OSError, UnicodeError) as error:
-            raise FgdgError(f"cannot read the list {file}: {error}", "restore it from the archive") from error
-        contents.append({_class_and_file(line.rsplit(maxsplit=1)[0]) for line in lines if line.strip()})
+        contents.append({_class_and_file(line.rsplit(maxsplit=1)[0]) for line in read_lines(file) if line.strip()})
         if not contents[-1]:
             raise FgdgError(f"the list {file} is empty", "restore it from the archive, or remove it")
     if any(content != contents[0] for content in contents):

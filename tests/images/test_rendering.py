@@ -145,6 +145,11 @@ def test_a_phones_heic_is_upright(tmp_path):
     assert distance(image.resize((1, 2), Image.Resampling.NEAREST), [[[200, 30, 30]], [[30, 30, 200]]]) <= 3
 
 
+def test_an_avif_is_read(tmp_path):
+    Image.new("RGB", (16, 16), (200, 30, 30)).save(tmp_path / "a.avif")
+    assert distance(read_image(tmp_path / "a.avif"), (200, 30, 30)) <= 3
+
+
 def test_channels_that_were_written_one_by_one_are_bands(tmp_path):
     for plane in PLANES:
         path = tiff(tmp_path, plane, append=True)
@@ -276,3 +281,22 @@ def test_a_cut_tiff_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(UnreadableImage):
         read_image(path)
+
+
+def test_an_imagej_stack_that_lists_only_its_first_plane_is_read_whole_or_refused(tmp_path):
+    path = tiff(tmp_path, PLANES, imagej=True, truncate=True, metadata={"axes": "CYX"})
+    assert distance(read_image(path), RGB) == 0
+    whole = path.read_bytes()
+    for end in range(len(whole) - 1, 0, -97):
+        path.write_bytes(whole[:end])
+        with pytest.raises(UnreadableImage):
+            read_image(path)
+
+
+def test_a_picture_in_memory_is_turned_upright_and_left_as_it_was(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(RGB).save(tmp_path / "a.png", exif=exif)
+    with Image.open(tmp_path / "a.png") as picture:
+        assert distance(as_image(picture), np.rot90(RGB, -1)) == 0
+        assert distance(picture, RGB) == 0
