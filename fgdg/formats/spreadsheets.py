@@ -76,6 +76,7 @@ def _read_separated(file: Path, required: Sequence[str], names: Sequence[str]) -
 
 def _records(file: Path, lines: list[str], separator: str, first: int) -> Rows:
     """Each record from the header on, with the number of its first line."""
+    lines = [*lines, separator * lines[0].count(separator)]  # A quote that is never closed swallows this empty row.
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
     header = next(reader)
     yield first, header

@@ -129,6 +129,7 @@ def test_an_ambiguous_workbook_is_refused(tmp_path, sheets, message):
         ("m.csv", "path,label,notes\na.jpg,gull, ivory,\nb.jpg,wren,\n", "row 2 .* more cells"),
         ("m.tsv", 'path\tlabel\tnotes\na.jpg\tx\t"\nb.jpg\ty\t"\n', "row 2 .* stray quote"),
         ("m.csv", 'path,label,notes\na.jpg,x,"open\nb.jpg,y,\n', "row 2 .* stray quote"),
+        ("m.csv", 'path,label,notes\na.jpg,x,"open\nb.jpg,y\n', "row 2 .* stray quote"),
         ("m.csv", 'path,label\na.jpg,"x\ny"\n', "row 2 .* line break"),
         ("m.csv", "path,label\nd/a.jpg,x\n.\\d\\a.jpg,y\n", "d/a.jpg more than once, in rows 2, 3"),
         ("m.csv", "path,label,split\na.jpg,x,TRAIN\nb.jpg,x,holdout\n", "row 3 .* split holdout"),
