@@ -19,7 +19,26 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ip
 DOCS = "\n".join(page.read_text(encoding="utf-8") for page in PAGES if page.name != "architecture.md")
 
 # Beside those of api.md. Of these, only the arguments that the docs name are pinned.
-SHOWN = ["fgdg.callbacks.Figures", "fgdg.callbacks.TargetHistory", "fgdg.ops.ranks.gather", "fgdg.ops.scan.selective_scan", "fgdg.ops.scan.use_backend", "fgdg.ops.style.style_of", "fgdg.ops.style.slope", "fgdg.ops.style.widen", "fgdg.ops.style.rotate", "fgdg.analysis.tsne", "fgdg.analysis.grad_cam_grid", "fgdg.analysis.confusion_matrix", "fgdg.analysis.confused_pairs", "fgdg.analysis.style_space", "fgdg.analysis.poincare_disk", "fgdg.analysis.fourier_mixes", "fgdg.analysis.isda_neighbours", "fgdg.analysis.isda_generated"]
+SHOWN = [
+    "fgdg.callbacks.Figures",
+    "fgdg.callbacks.TargetHistory",
+    "fgdg.ops.ranks.gather",
+    "fgdg.ops.scan.selective_scan",
+    "fgdg.ops.scan.use_backend",
+    "fgdg.ops.style.style_of",
+    "fgdg.ops.style.slope",
+    "fgdg.ops.style.widen",
+    "fgdg.ops.style.rotate",
+    "fgdg.analysis.tsne",
+    "fgdg.analysis.grad_cam_grid",
+    "fgdg.analysis.confusion_matrix",
+    "fgdg.analysis.confused_pairs",
+    "fgdg.analysis.style_space",
+    "fgdg.analysis.poincare_disk",
+    "fgdg.analysis.fourier_mixes",
+    "fgdg.analysis.isda_neighbours",
+    "fgdg.analysis.isda_generated",
+]
 
 
 def shown(word, text=DOCS):
