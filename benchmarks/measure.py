@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 import torch
 
-__all__ = ["Ratio", "best_times", "hardware", "peak_bytes", "table"]
-
 
 class Ratio(NamedTuple):
     """One row of a table: `numerator / denominator`, and the bound it should keep, if any."""

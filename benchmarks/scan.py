@@ -12,8 +12,6 @@ from benchmarks.measure import Ratio, best_times, peak_bytes, table
 from fgdg.backbones import Backbone, create_backbone
 from fgdg.ops.scan import ScanInputs, selective_scan, use_backend
 
-__all__ = ["Scan", "identity_scan", "mambapy_scan", "on_backend", "training_pass"]
-
 Scan = Callable[[ScanInputs, Tensor], Tensor]
 
 

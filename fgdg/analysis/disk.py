@@ -1,6 +1,5 @@
 """The classes in the Poincaré disk."""
 
-import math
 from collections import Counter
 from typing import Any
 
@@ -14,7 +13,7 @@ from torch import Tensor
 from fgdg.analysis.drawing import MARKERS, PALETTE, NothingToDraw, Plate, figure_style, legend_entry, rounded, shortened
 from fgdg.analysis.study import Study
 from fgdg.losses.hyperbolic import HyperbolicConsistency
-from fgdg.ops.poincare import pairwise_tangent_distance
+from fgdg.ops.poincare import exp0, pairwise_tangent_distance
 
 _MOST_LABELS = 48
 _MOST_CLASSES = 1000
@@ -70,7 +69,6 @@ def _measured(study: Study) -> dict[str, Any]:
     if not distances.any():
         raise NothingToDraw("no two classes have different features")
     flat = place_in_disk(means, c)
-    length = flat.norm(dim=1, keepdim=True).clamp_min(1e-12)
     groups = [task.levels[task.coarse_level][fine] if task.coarse_level else None for fine in members]
     pairs, same = (
         ~torch.eye(len(means), dtype=torch.bool),
@@ -85,7 +83,7 @@ def _measured(study: Study) -> dict[str, Any]:
         "between_groups": rounded(between.mean()) if len(within) and len(between) else None,
         "classes": [task.classes[fine] for fine in members],
         "groups": groups,
-        "points": (torch.tanh(math.sqrt(c) * length) * flat / length).tolist(),
+        "points": (c**0.5 * exp0(flat, c)).tolist(),
     }
 
 

@@ -2,6 +2,6 @@
 
 from fgdg.backbones.base import Backbone, Features, Offers
 from fgdg.backbones.create import create_backbone, has_released_weights
-from fgdg.backbones.vmamba import load_vmamba
+from fgdg.backbones.vmamba.loading import load_vmamba
 
 __all__ = ["Backbone", "Features", "Offers", "create_backbone", "has_released_weights", "load_vmamba"]

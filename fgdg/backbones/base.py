@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from fgdg.backbones.norms import frozen_statistics
-from fgdg.backbones.recomputing import AsItWas
+from fgdg.backbones.recomputing import NetworkSnapshot
 from fgdg.errors import FgdgError, setting
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -172,7 +172,8 @@ class Backbone(nn.Module, ABC):
         """Call a part of the network. If `recompute` is set, it keeps only its inputs for the backward pass."""
         if not (self.recompute and torch.is_grad_enabled()):
             return part(*args, **kwargs)
-        return checkpoint(part, *args, use_reentrant=False, context_fn=lambda: (nullcontext(), AsItWas(self)), **kwargs)
+        contexts = (nullcontext(), NetworkSnapshot(self))
+        return checkpoint(part, *args, use_reentrant=False, context_fn=lambda: contexts, **kwargs)
 
     def compile(self, **options: Any) -> None:
         """Train each stage through `torch.compile`. Edits run between the stages, and weights keep their names.

@@ -19,6 +19,8 @@ from fgdg.backbones.weights import download_failed, read_state_dict
 from fgdg.errors import FgdgError, listing, setting
 
 _PROMPTS_A_PASS = 64
+_NO_TEXT = {"context_length": 1, "vocab_size": 1, "width": 1, "heads": 1, "layers": 1}
+"""open_clip builds an image tower only beside a text tower, and this is the smallest."""
 
 
 class Clip(HookedBackbone):
@@ -34,7 +36,7 @@ class Clip(HookedBackbone):
     def __init__(self, source: str, config: Mapping[str, Any], weights: Path | None, image_size: int) -> None:
         own = copy.deepcopy(config["model_cfg"])
         vision = own["vision_cfg"] | {"image_size": image_size, "timm_model_pretrained": False, "output_tokens": False}
-        tower = open_clip.model._build_vision_tower(own["embed_dim"], vision, own.get("quick_gelu", False))
+        tower = open_clip.CLIP(own["embed_dim"], vision, _NO_TEXT, own.get("quick_gelu", False)).visual
         if weights is not None:
             _load(tower, weights, source)
         pixels = config["preprocess_cfg"]

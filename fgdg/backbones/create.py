@@ -12,8 +12,9 @@ from fgdg.backbones.convnet import create_convnet
 from fgdg.backbones.dinov2 import DINOV2_VARIANTS, create_dinov2
 from fgdg.backbones.hub import create_from_hub
 from fgdg.backbones.joined import Joined
-from fgdg.backbones.vim import VIM_VARIANTS, create_vim
-from fgdg.backbones.vmamba import VARIANTS, create_vmamba
+from fgdg.backbones.vim.loading import VIM_VARIANTS, create_vim
+from fgdg.backbones.vmamba.loading import create_vmamba
+from fgdg.backbones.vmamba.variants import VARIANTS
 from fgdg.errors import FgdgError, listing, setting, typing_flags
 
 

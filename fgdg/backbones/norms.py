@@ -5,12 +5,13 @@ from contextlib import contextmanager
 
 import torch
 from torch import nn
-from torch.nn.modules.batchnorm import _BatchNorm
+
+BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
 
 
-def batch_norms(module: nn.Module) -> list[_BatchNorm]:
+def batch_norms(module: nn.Module) -> list[BatchNorm]:
     """Every BatchNorm layer in `module`."""
-    return [layer for layer in module.modules() if isinstance(layer, _BatchNorm)]
+    return [layer for layer in module.modules() if isinstance(layer, BatchNorm)]
 
 
 @contextmanager

@@ -15,7 +15,8 @@ def precisions(device: torch.device) -> list[Precision]:
     if device.type == "cuda":
         native = {"bf16": torch.cuda.is_bf16_supported(including_emulation=False)}
     elif device.type == "cpu" and torch.backends.mkldnn.is_available():
-        native = {"bf16": torch.cpu._is_avx512_bf16_supported(), "int8": torch.cpu._is_vnni_supported()}
+        instructions = torch.cpu.get_capabilities()
+        native = {"bf16": instructions.get("avx512_bf16", False), "int8": instructions.get("avx512_vnni", False)}
     else:
         native = {}
     return [*(name for name in ("bf16", "int8") if native.get(name)), "float32"]

@@ -9,7 +9,7 @@ from fgdg.backbones.norms import frozen_statistics
 from fgdg.errors import FgdgError, setting
 
 
-class AsItWas:
+class NetworkSnapshot:
     """Notes a network's tensors and modes now, and puts them back inside each `with` block.
 
     By the backward pass, `functional_call` or an inner loop has taken its own weights out of the layers again. Running

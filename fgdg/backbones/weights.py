@@ -13,8 +13,6 @@ from torch import Tensor
 
 from fgdg.errors import FgdgError, listing, setting
 
-__all__ = ["downloaded", "read_state_dict", "require_fit"]
-
 # Training scripts pickle their settings beside the weights. Read as plain dictionaries, these import and run nothing.
 _SETTINGS_CLASSES = ("yacs.config.CfgNode", "argparse.Namespace")
 # Where training scripts put the weights, and their moving average.
@@ -29,22 +27,14 @@ def read_state_dict(file: str | Path, averaged: bool = True) -> dict[str, Tensor
     Raises:
         FgdgError: The file is missing, damaged, or holds something else.
     """
-    path, remedy = (
-        Path(file).expanduser(),
-        f"set {setting('model.pretrained')} to a .pth or .safetensors file of weights",
-    )
+    path = Path(file).expanduser()
+    remedy = f"set {setting('model.pretrained')} to a .pth or .safetensors file of weights"
+    if not path.is_file():
+        raise FgdgError(f"no weight file at {path}", remedy)
     try:
-        with path.open("rb") as stream:
-            head = stream.read(256)
-    except FileNotFoundError:
-        raise FgdgError(f"no weight file at {path}", remedy) from None
-    except OSError as error:
-        raise FgdgError(f"cannot open the weight file {path}: {error.strerror}", remedy) from error
-    try:
-        # The content decides, not the suffix: a safetensors file is eight bytes of length and then JSON.
-        content = load_file(path) if head[8:9] == b"{" else _unpickle(path)
+        content = load_file(path) if path.suffix.lower() == ".safetensors" else _unpickle(path)
     except Exception as error:  # Arbitrary bytes make an unpickler raise nearly anything.
-        raise FgdgError(f"{path} {_diagnose(head, error)}", remedy) from error
+        raise FgdgError(f"{path} {_diagnose(error)}", remedy) from error
 
     if isinstance(content, dict):
         keys = _AVERAGE_KEYS + _PLAIN_KEYS if averaged else _PLAIN_KEYS + _AVERAGE_KEYS
@@ -131,13 +121,11 @@ def _is_weight(key: object, value: object) -> bool:
     return isinstance(key, str) and isinstance(value, Tensor)
 
 
-def _diagnose(head: bytes, error: Exception) -> str:
-    if head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
-        return "is a web page, not a weight file"
-    if head.startswith(b"version https://git-lfs"):
-        return "is a Git LFS pointer, not a weight file"
+def _diagnose(error: Exception) -> str:
+    if isinstance(error, PermissionError):
+        return "may not be read"
     if isinstance(error, zipfile.BadZipFile):
         return "is damaged: its content does not match its checksums"
     if "GLOBAL" in str(error):
         return "holds pickled Python objects, which are not safe to load"
-    return "is not a weight file, or is cut short"
+    return "is not a weight file: it may be cut short, a saved web page or a Git LFS pointer"

@@ -2,33 +2,37 @@
 
 import re
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from fgdg.formats.files import replacing
+
+if TYPE_CHECKING:  # A report needs only `as_cell`, and pandas is slow to import.
+    import pandas as pd
 
 _FORMULA = re.compile(r"\s*[=+\-@](?!\d+(\.\d+)?\Z)|\s*[=@]")
 """How a cell begins that a spreadsheet would run. A plain signed number is harmless."""
 
 
-def write_csv(table: pd.DataFrame, file: Path) -> None:
+def write_csv(table: "pd.DataFrame", file: Path) -> None:
     """Write UTF-8, whole or not at all.
 
     Excel needs a byte order mark to show accents, and simple readers take one for part of the first name. So it is
     there only if some text is not ASCII.
     """
-    cells, plain = table.copy(deep=False), True
+    cells = table.copy(deep=False)
+    header = [as_cell(str(name)) for name in table.columns]
+    plain = all(name.isascii() for name in header)
     for column in table.select_dtypes(exclude=["number", "bool"]):
-        texts = {value: as_cell(value, column) for value in table[column].dropna().unique()}
+        texts = {value: as_cell(str(value), column) for value in table[column].dropna().unique()}
         cells[column] = table[column].astype(object).map(texts.get).astype(object)
         plain &= all(text.isascii() for text in texts.values())
     encoding = "utf-8" if plain else "utf-8-sig"
     with replacing(file) as partial, partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as out:
-        cells.to_csv(out, index=False, float_format="%.6g", lineterminator="\r\n")
+        cells.to_csv(out, header=header, index=False, float_format="%.6g", lineterminator="\r\n")
 
 
-def as_cell(value: Any, column: str = "") -> str:
-    """A text that a spreadsheet will not take for a formula. A path still opens its file."""
-    text = str(value)
-    return (f"./{text}" if column == "path" else f"'{text}") if _FORMULA.match(text) else text
+def as_cell(value: Any, column: str = "") -> Any:
+    """A value that a spreadsheet will not take for a formula. A path still opens its file."""
+    if not (isinstance(value, str) and _FORMULA.match(value)):
+        return value
+    return f"./{value}" if column == "path" else f"'{value}"

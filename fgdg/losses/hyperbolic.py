@@ -10,8 +10,6 @@ from torch import Tensor
 from fgdg.ops.poincare import ball_distance, pairwise_tangent_distance, tangent_distance
 from fgdg.ops.ranks import gather, gather_all
 
-__all__ = ["HyperbolicConsistency"]
-
 
 @dataclass(frozen=True)
 class HyperbolicConsistency:

@@ -5,8 +5,6 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-__all__ = ["ClassStatistics"]
-
 Covariance = Literal["auto", "full", "diagonal"]
 FULL_LIMIT = 2**27
 """The most bytes that `auto` spends on full covariances."""

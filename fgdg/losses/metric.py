@@ -16,8 +16,6 @@ from fgdg.losses.pairs import lifted_structure, triplets
 from fgdg.ops.draws import to_device
 from fgdg.ops.ranks import gather
 
-__all__ = ["MetricLoss", "MetricSettings"]
-
 log = logging.getLogger(__name__)
 
 

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-__all__ = ["lifted_structure", "semi_hard_triplets", "triplets"]
-
 _FAR = 1e30
 """Stands in for infinity, whose gradients would be NaN."""
 

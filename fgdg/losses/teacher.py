@@ -5,10 +5,9 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import kl_div
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fgdg.backbones.norms import frozen_statistics
-
-__all__ = ["Teacher", "consistency"]
 
 
 class Teacher(nn.Module):
@@ -35,10 +34,9 @@ class Teacher(nn.Module):
         """Become an exact copy again."""
         self.layers.load_state_dict(nn.Sequential(*layers).state_dict())
 
-    @torch.no_grad()
     def follow(self, *layers: nn.Module, momentum: float) -> None:
         """θ_teacher ← momentum · θ_teacher + (1 − momentum) · θ_student."""
-        torch._foreach_lerp_(list(self.parameters()), list(nn.Sequential(*layers).parameters()), 1 - momentum)
+        get_ema_multi_avg_fn(momentum)(list(self.parameters()), list(nn.Sequential(*layers).parameters()), None)
 
 
 def consistency(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:

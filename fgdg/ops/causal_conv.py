@@ -10,8 +10,6 @@ from torch.nn.functional import conv2d, silu
 
 from fgdg.ops.trial import Trial, attempt, largest_error
 
-__all__ = ["causal_conv_silu", "try_kernel"]
-
 log = logging.getLogger(__name__)
 
 KERNEL_DEVICE = "cuda"

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-__all__ = ["mix_amplitudes"]
-
 _CPU_VALUES = 2**18
 """How many pixel values one CPU thread transforms at a time."""
 

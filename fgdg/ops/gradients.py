@@ -2,8 +2,6 @@
 
 from torch import Tensor
 
-__all__ = ["scale_gradient"]
-
 
 def scale_gradient(values: Tensor, factor: float) -> Tensor:
     """The same values, with their gradient multiplied by `factor`. A negative factor is gradient reversal."""

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-__all__ = ["shuffle_tiles", "tile_orders"]
-
 TILES = 9
 
 

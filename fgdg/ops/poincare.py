@@ -5,14 +5,15 @@ edge that no float can tell them apart, so the distance is computed without buil
 b = 2√c‖v‖ and θ the angle between u and v, the hyperbolic law of cosines gives
 
     sinh²(√c·d/2) = sinh²((a − b)/2) + sinh(a)·sinh(b)·sin²(θ/2).
+
+geoopt builds the points where they are wanted: for the printed form of the loss, and to draw them.
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
-
-__all__ = ["ball_distance", "edge_share", "exp0", "pairwise_tangent_distance", "tangent_distance"]
 
 _TINY = 1e-18  # Keeps logarithms and their gradients finite at 0; its square is still a normal float32.
 
@@ -42,22 +43,26 @@ def pairwise_tangent_distance(u: Tensor, c: float) -> Tensor:
 
 def exp0(u: Tensor, c: float) -> Tensor:
     """The point of the ball for the tangent vector u (Eq. 6), kept just inside the edge."""
-    import geoopt
-
-    return geoopt.PoincareBall(c).to(u.device).expmap0(u.to(_at_least_single(u.dtype)))
+    u = u.to(_at_least_single(u.dtype))
+    return _ball(c, u).expmap0(u)
 
 
 def ball_distance(u: Tensor, v: Tensor, c: float) -> Tensor:
     """Eq. 7 as printed, between points built on the ball. It saturates once √c‖u‖ passes about 3."""
-    import geoopt
-
     with torch.autocast(u.device.type, enabled=False):
-        return geoopt.PoincareBall(c).to(u.device).dist(exp0(u, c), exp0(v, c))
+        points = exp0(u, c)
+        return _ball(c, points).dist(points, exp0(v, c))
 
 
 def edge_share(u: Tensor, c: float) -> Tensor:
     """Share of the vectors (..., D) whose points lie beyond 99% of the ball's radius."""
     return (torch.tanh(math.sqrt(c) * u.float().norm(dim=-1)) > 0.99).float().mean()
+
+
+def _ball(c: float, like: Tensor) -> Any:
+    import geoopt  # It takes over a second, and the default form of the loss does without it.
+
+    return geoopt.PoincareBall(like.new_tensor(c))
 
 
 def _at_least_single(dtype: torch.dtype) -> torch.dtype:

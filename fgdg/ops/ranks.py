@@ -6,8 +6,6 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-__all__ = ["gather", "gather_all", "mean_over_ranks", "own_rows", "rank", "world_size"]
-
 
 def world_size() -> int:
     """The number of processes that train together."""

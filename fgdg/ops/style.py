@@ -9,8 +9,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-__all__ = ["Style", "onto_line", "restyle", "rotate", "slope", "style_of", "widen"]
-
 _EPS = 1e-6
 _SIGMA_FLOOR = 0.1
 

@@ -7,8 +7,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-__all__ = ["Trial", "attempt", "largest_error"]
-
 
 class Trial(NamedTuple):
     """How a kernel did."""

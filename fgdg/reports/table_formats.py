@@ -7,6 +7,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from tabulate import tabulate
+
+from fgdg.formats.tables import as_cell
 from fgdg.reports.comparison import Table
 from fgdg.reports.layout import Layout, as_lines, lay_out
 
@@ -29,18 +32,16 @@ def as_markdown(tables: Sequence[Table]) -> str:
 
 def markdown_of(layout: Layout) -> str:
     """One table with its caption and its notes."""
-    lines, notes = [[_markdown(cell) for cell in layout.header]], list(layout.notes)
+    header = [_markdown(cell) for cell in layout.header]
+    body = [[_markdown(cell) for cell in row] for _, rows in layout.blocks for row in rows]
+    sides = ["left" if place < layout.labels else "right" for place in range(len(header))]
+    notes = list(layout.notes)
     for heading, rows in layout.blocks:
-        lines += [[_markdown(cell) for cell in row] for row in rows]
         if heading:
             notes.append(f"{heading}: {', '.join(row[0].removesuffix(' (published)') for row in rows)}.")
-    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * (width - 1) + "-:"[place >= layout.labels] for place, width in enumerate(widths)])
-    pads = [str.ljust if place < layout.labels else str.rjust for place in range(len(widths))]
-    body = (" | ".join(pad(c, w) for pad, c, w in zip(pads, line, widths, strict=True)) for line in lines)
     parts = [
         f"**{_markdown(layout.caption)}**",
-        "\n".join(f"| {line} |" for line in body),
+        tabulate(body, header, "pipe", disable_numparse=True, colalign=sides if body else None),
         "\n".join(f"- {_markdown(note)}" for note in notes),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -78,7 +79,7 @@ def as_csv(tables: Sequence[Table]) -> str:
     header = list(dict.fromkeys(key for line in lines for key in line))
     text = io.StringIO()
     cells: list[list[Any]] = [header, *([line.get(key) for key in header] for line in lines)]
-    csv.writer(text, lineterminator="\n").writerows([_spreadsheet(cell) for cell in line] for line in cells)
+    csv.writer(text, lineterminator="\n").writerows(map(as_cell, line) for line in cells)
     return text.getvalue()
 
 
@@ -92,8 +93,3 @@ def _latex(text: str) -> str:
     return "".join(_LATEX.get(sign, sign) for sign in re.sub(r"-(?=-)", "-\0", " ".join(text.split()))).replace(
         "\0", "{}"
     )
-
-
-def _spreadsheet(cell: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from PIL import Image
-from rich.cells import cell_len
+from tabulate import SEPARATING_LINE, tabulate
 
 from fgdg.data import DomainData
 from fgdg.data.contact_sheet import MOST_CLASSES, MOST_DOMAINS, Tile, case_sheets, contact_sheets
 from fgdg.data.survey import Survey, survey
-from fgdg.formats.tables import as_cell, write_csv
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.files import replacing, write_text
+from fgdg.formats.tables import write_csv
 
 if TYPE_CHECKING:
     from fgdg.training.suspects import Suspects
@@ -48,10 +48,10 @@ class Check(Survey):
         """The counts, the findings and whether the data can be trained on."""
         counts, cases = self.counts, None if whole else _SHOWN_CASES
         lines = [f"{counts.to_numpy().sum():,} images in {len(counts):,} classes under {self.root}", ""]
-        table = list(self._by_class(None if whole else _SHOWN_CLASSES)) if len(counts.columns) < _WIDTH / 3 else []
-        if not table or (max(map(cell_len, table)) > _WIDTH and len(counts.columns) > 2):
-            table = [*self._by_domain(None if whole else _SHOWN_DOMAINS), "", *self._class_totals(whole)]
-        lines += table
+        table = self._by_class(None if whole else _SHOWN_CLASSES) if len(counts.columns) < _WIDTH / 3 else ""
+        if not table or (max(map(len, table.splitlines())) > _WIDTH and len(counts.columns) > 2):
+            table = f"{self._by_domain(None if whole else _SHOWN_DOMAINS)}\n\n{self._class_totals(whole)}"
+        lines.append(table)
         for kind, found in self.findings.items():
             lines += ["", f"{kind} ({len(found):,}):", *(f"  {line}" for line in found[:cases])]
             lines += ["  ..."] * (len(found[:cases]) < len(found))
@@ -59,25 +59,25 @@ class Check(Survey):
         lines += ["", f"{'' if self.findings or self.refusal else 'no faults found; '}this data {verdict}"]
         return "\n".join(lines).encode(errors="backslashreplace").decode()
 
-    def _by_class(self, most: int | None) -> Iterator[str]:
+    def _by_class(self, most: int | None) -> str:
         """A column for each domain."""
         domains = self.counts.columns
-        head = [["", *domains], ["", *(self.roles.get(domain, "-") for domain in domains)]]
+        head = ["", *(f"{domain}\n{self.roles.get(domain, '-')}" for domain in domains)]
         foot = [[name, *(_count(numbers.get(domain)) for domain in domains)] for name, numbers in self.totals.items()]
         return _aligned(head, _rows(self.counts, most), foot)
 
-    def _by_domain(self, most: int | None) -> Iterator[str]:
+    def _by_domain(self, most: int | None) -> str:
         """A row for each domain, the targets first, for when there are too many to stand side by side."""
         table = pd.DataFrame({"classes": (self.counts > 0).sum(), **self.totals}, index=self.counts.columns)
         total = [[f"{len(table):,} domains", "", f"{len(self.counts):,}", *map(_count, table.iloc[:, 1:].sum())]]
         table = table.loc[sorted(table.index, key=lambda domain: self.roles.get(domain) != "target")]
         body = _rows(table, most)
         body = [[name, self.roles.get(name, "-" if cells[0] else ""), *cells] for name, *cells in body]
-        return _aligned([["domain", "role", *table.columns]], body, total)
+        return _aligned(["domain", "role", *table.columns], body, total)
 
-    def _class_totals(self, whole: bool) -> Iterator[str]:
+    def _class_totals(self, whole: bool) -> str:
         table = pd.DataFrame({"images": self.counts.sum(axis=1), "domains": (self.counts > 0).sum(axis=1)})
-        return _aligned([["class", *table.columns]], _rows(table, None if whole else _SHOWN_DOMAINS))
+        return _aligned(["class", *table.columns], _rows(table, None if whole else _SHOWN_DOMAINS))
 
 
 def check_data(
@@ -112,15 +112,10 @@ def _rows(table: pd.DataFrame, most: int | None) -> list[list[str]]:
     return rows
 
 
-def _aligned(*blocks: list[list[str]]) -> Iterator[str]:
-    """Lines of a table with rules between its blocks. No name is cut."""
-    widths = [max(map(cell_len, column)) for column in zip(*(row for block in blocks for row in block), strict=True)]
-    for number, block in enumerate(blocks):
-        if number:
-            yield "-" * (sum(widths) + 2 * len(widths) - 2)
-        for name, *cells in block:
-            right = (" " * (width - cell_len(cell)) + cell for cell, width in zip(cells, widths[1:], strict=True))
-            yield "  ".join([name + " " * (widths[0] - cell_len(name)), *right]).rstrip()
+def _aligned(header: list[str], body: list[list[str]], totals: list[list[str]] | None = None) -> str:
+    rows = [*body, SEPARATING_LINE, *totals] if totals else body
+    sides = ["left", *["right"] * (len(header) - 1)]
+    return tabulate(rows, header, disable_numparse=True, colalign=sides if body else None)
 
 
 def _add_suspects(found: Check, suspects: "Suspects") -> None:
@@ -145,7 +140,7 @@ def _write(output: Path, data: DomainData, found: Check, suspects: "Suspects | N
     titles = {name: f"{name} ({roles[name]})" if name in roles else name for name in domains}
     labels = counts.index[counts[domains[:MOST_DOMAINS]].any(axis=1)].tolist()
     sheets = {"contact_sheet": contact_sheets(data.index, labels, titles, data.views, list(data.problems or ()))}
-    tables = {"counts": counts.rename_axis("").reset_index().rename(columns=as_cell)}
+    tables = {"counts": counts.rename_axis("").reset_index()}
     if suspects is not None:
         sheets |= _suspect_sheets(data, suspects)
         tables |= {"wrong_labels": suspects.label_table(), "near_duplicates": suspects.duplicate_table()}

@@ -13,8 +13,7 @@ CPU = torch.device("cpu")
 )
 def test_only_what_the_processor_has_is_offered(monkeypatch, bf16, vnni, expected):
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
-    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: vnni)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": bf16, "avx512_vnni": vnni})
     assert precisions(CPU) == expected
     assert usable_precision("fastest", CPU) == ("bf16" if bf16 else "float32")
     assert usable_precision("int8", CPU) == ("int8" if vnni else "float32")

@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fgdg.backbones import create_backbone
 from fgdg.backbones.resampling import resized
-from fgdg.backbones.vim import Vim
+from fgdg.backbones.vim.model import Vim
 
 
 @pytest.mark.parametrize("size", [(2, 2), (9, 4), (5, 12)])

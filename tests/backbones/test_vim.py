@@ -8,9 +8,10 @@ from torch.nn.functional import silu, softplus
 
 import fgdg
 from fgdg.backbones import create_backbone
-from fgdg.backbones.vim import VIM_VARIANTS, Vim, loading
+from fgdg.backbones.vim import loading
 from fgdg.backbones.vim.layers import Layer
-from fgdg.backbones.vim.model import resampled
+from fgdg.backbones.vim.loading import VIM_VARIANTS
+from fgdg.backbones.vim.model import Vim, resampled
 from fgdg.cli import main
 from fgdg.data import Task
 from fgdg.errors import FgdgError

@@ -7,9 +7,9 @@ from safetensors.torch import load_file, save_file
 from torch.nn.functional import conv2d, layer_norm, silu
 
 from fgdg.backbones import create_backbone, load_vmamba
-from fgdg.backbones.vmamba import VARIANTS, VMamba
 from fgdg.backbones.vmamba.layers import Block, Mixer
-from fgdg.backbones.vmamba.variants import Architecture
+from fgdg.backbones.vmamba.model import VMamba
+from fgdg.backbones.vmamba.variants import VARIANTS, Architecture
 from fgdg.errors import FgdgError
 from fgdg.ops.scan import ScanInputs, use_backend
 from tests.ops.scan_oracle import naive_scan

@@ -11,7 +11,8 @@ import torch
 from safetensors.torch import save
 
 from fgdg.backbones import create_backbone
-from fgdg.backbones.vmamba import VARIANTS, VMamba
+from fgdg.backbones.vmamba.model import VMamba
+from fgdg.backbones.vmamba.variants import VARIANTS
 from fgdg.backbones.weights import read_state_dict
 from fgdg.errors import FgdgError
 
@@ -24,9 +25,9 @@ def pickled(content, **options):
     return stream.getvalue()
 
 
-def read(content, folder):
-    (folder / "weights").write_bytes(content)
-    return read_state_dict(folder / "weights")
+def read(content, folder, suffix=""):
+    (folder / f"weights{suffix}").write_bytes(content)
+    return read_state_dict(folder / f"weights{suffix}")
 
 
 FILES = {
@@ -50,7 +51,7 @@ BAD_FILES = {
 
 @pytest.mark.parametrize("kind", FILES)
 def test_reads_each_container(kind, tmp_path):
-    torch.testing.assert_close(read(FILES[kind], tmp_path), STATE)
+    torch.testing.assert_close(read(FILES[kind], tmp_path, ".safetensors" if kind == "safetensors" else ""), STATE)
 
 
 def test_reads_a_checkpoint_with_yacs_settings_without_yacs(tmp_path, monkeypatch):
@@ -73,7 +74,7 @@ def test_a_bad_file_gives_its_cause_and_a_remedy(message, tmp_path):
 def test_a_missing_file_and_a_folder(tmp_path):
     with pytest.raises(FgdgError, match="no weight file at"):
         read_state_dict(tmp_path / "absent.pth")
-    with pytest.raises(FgdgError, match="cannot open"):
+    with pytest.raises(FgdgError, match="no weight file at"):
         read_state_dict(tmp_path)
 
 
@@ -125,7 +126,7 @@ def test_weights_are_downloaded_once(server, tmp_path):
     [
         ({"status": 404, "body": b""}, "HTTP 404"),
         ({"withheld": 100}, "could not download"),
-        ({"body": BAD_FILES["web page"]}, "it is a web page"),
+        ({"body": BAD_FILES["web page"]}, "it is not a weight file"),
         ({"body": FILES["plain"]}, "does not hold a VMamba"),
     ],
 )

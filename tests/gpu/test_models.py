@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from fgdg.backbones import create_backbone
-from fgdg.backbones.vim import Vim
+from fgdg.backbones.vim.model import Vim
 from fgdg.backbones.vmamba.model import VMamba, VMambaBackbone
 from fgdg.backbones.vmamba.variants import Architecture
 from fgdg.ops import causal_conv

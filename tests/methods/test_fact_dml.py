@@ -7,12 +7,12 @@ from lightning.pytorch import Callback
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
-from benchmarks.fact_dml import numpy_mix
 from fgdg.data import Batch, Task
 from fgdg.losses.metric import MetricSettings
 from fgdg.methods import ERM, FACT, FACTDML, EISNet
 from fgdg.training.settings import read_settings
 from tests.methods import support
+from tests.ops.fourier_oracle import numpy_mix
 
 TASK = Task(["a", "b", "c"], sources=["x", "y"], image_size=16)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.fact_dml import numpy_mix
 from fgdg.ops.fourier import mix_amplitudes
+from tests.ops.fourier_oracle import numpy_mix
 
 
 @pytest.mark.parametrize("size", [(32, 32), (17, 9), (8, 15), (1, 1)])

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from fgdg.backbones.vim import Vim
+from fgdg.backbones.vim.model import Vim
 from fgdg.cli import main
 from fgdg.errors import FgdgError
 from fgdg.ops import causal_conv

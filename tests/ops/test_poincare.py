@@ -3,7 +3,7 @@ import mpmath
 import pytest
 import torch
 
-from fgdg.ops.poincare import ball_distance, edge_share, pairwise_tangent_distance, tangent_distance
+from fgdg.ops.poincare import ball_distance, edge_share, exp0, pairwise_tangent_distance, tangent_distance
 
 
 def exact_distance(u, v, c):
@@ -38,6 +38,27 @@ def test_value_and_gradient_agree_with_geoopt_away_from_the_edge(norm):
     ours, theirs = tangent_distance(u, v, 0.1), ball.dist(ball.expmap0(u), ball.expmap0(v))
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(torch.autograd.grad(ours.sum(), (u, v)), torch.autograd.grad(theirs.sum(), (u, v)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "near", "far", "error"), [(torch.float32, 2.5, 4, 1e-3), (torch.float64, 4, 5, 1e-7)]
+)
+def test_geoopt_is_right_only_away_from_the_edge(dtype, near, far, error):
+    """`near` and `far` are √c‖u‖."""
+
+    def errors(reach):
+        u = of_norm(reach / 0.1**0.5, 16).to(dtype)
+        exact = {v: exact_distance(u.tolist(), v.tolist(), 0.1) for v in (-u, u / 2, u.roll(1))}
+        return [abs(ball_distance(u, v, 0.1).item() / distance - 1) for v, distance in exact.items()]
+
+    assert max(errors(near)) < error
+    assert max(errors(far)) > 0.1
+
+
+def test_points_lie_where_eq_6_puts_them():
+    u = of_norm(torch.tensor([[0.0], [0.01], [1], [10], [300]]), 5, 2).double()
+    expected = torch.tanh(0.1**0.5 * u.norm(dim=1, keepdim=True)) * torch.nn.functional.normalize(u)
+    torch.testing.assert_close(0.1**0.5 * exp0(u, 0.1), expected, atol=2e-5, rtol=0)
 
 
 def test_the_printed_form_saturates_on_long_features():

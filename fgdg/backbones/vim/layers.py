@@ -9,8 +9,6 @@ from torch.nn.functional import dropout, silu
 from fgdg.ops.causal_conv import causal_conv_silu
 from fgdg.ops.scan import ScanInputs, selective_scan
 
-__all__ = ["NORM_EPS", "Layer"]
-
 NORM_EPS = 1e-5
 _STATES = 16
 _CONV_WIDTH = 4

@@ -9,8 +9,6 @@ from fgdg.backbones.vim.model import PATCH, Vim, grid_side, resampled
 from fgdg.backbones.weights import downloaded, read_state_dict, require_fit
 from fgdg.errors import FgdgError, require, setting
 
-__all__ = ["VIM_VARIANTS", "create_vim"]
-
 
 class Variant(NamedTuple):
     """An architecture, the stochastic depth it was trained with, and its official weights."""

@@ -13,8 +13,6 @@ from fgdg.backbones.resampling import resized
 from fgdg.backbones.vim.layers import NORM_EPS, Layer
 from fgdg.ops.scan import check_backend
 
-__all__ = ["PATCH", "Vim", "grid_side", "resampled"]
-
 PATCH = 16
 _STAGES = 4
 

@@ -11,8 +11,6 @@ from torch.nn.functional import conv2d, dropout, linear, pad, silu
 from fgdg.backbones.vmamba.variants import Architecture
 from fgdg.ops.scan import ScanInputs, cross_orders, selective_scan
 
-__all__ = ["Block", "channels_first", "channels_last", "dense", "downsampling", "stem"]
-
 _ORDERS = 4
 
 

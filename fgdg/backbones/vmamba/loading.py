@@ -12,8 +12,6 @@ from fgdg.backbones.vmamba.variants import VARIANTS, Architecture
 from fgdg.backbones.weights import downloaded, read_state_dict, require_fit
 from fgdg.errors import FgdgError, listing, setting
 
-__all__ = ["create_vmamba", "load_vmamba"]
-
 # Other official spellings → that of the v2 files: first the vanilla files', then the 2025 single-file model's.
 _RENAMES = {
     r"^patch_embed\.proj\.": "patch_embed.0.",
@@ -35,10 +33,8 @@ def create_vmamba(name: str, pretrained: bool | str) -> Backbone:
         pretrained: True for the official weights, downloaded once; a file of them; or False for random weights.
 
     Raises:
-        FgdgError: The name is unknown, or the weights cannot be had or differ from the variant outside the head.
+        FgdgError: The weights cannot be had, or differ from the variant outside the head.
     """
-    if name not in VARIANTS:
-        raise FgdgError(f"unknown VMamba variant {name!r}", f"choose one of: {listing(VARIANTS, len(VARIANTS))}")
     architecture, drop_path, url = VARIANTS[name]
     net = VMamba(architecture, drop_path=drop_path)
     if not isinstance(pretrained, bool):

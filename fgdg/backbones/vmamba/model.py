@@ -10,8 +10,6 @@ from fgdg.backbones.vmamba import layers
 from fgdg.backbones.vmamba.variants import Architecture
 from fgdg.ops.scan import check_backend
 
-__all__ = ["VMamba", "VMambaBackbone"]
-
 
 class VMamba(nn.Module):
     """VMamba on normalised images. Its state dict has the keys of the official v2 files.

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-__all__ = ["VARIANTS", "Architecture", "Variant"]
-
 
 @dataclass(frozen=True)
 class Architecture:

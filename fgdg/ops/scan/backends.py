@@ -13,8 +13,6 @@ from fgdg.ops.scan import torch_backend
 from fgdg.ops.scan.inputs import ScanInputs
 from fgdg.ops.trial import Trial, attempt, largest_error
 
-__all__ = ["BACKENDS", "run", "try_backend", "try_import"]
-
 
 class Backend(NamedTuple):
     """The module `<name>_backend` has its `scan(inputs, orders)`, and is imported on first use."""

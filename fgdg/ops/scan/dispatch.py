@@ -14,8 +14,6 @@ from fgdg.errors import FgdgError, listing
 from fgdg.ops.scan.backends import BACKENDS, run, try_backend, try_import
 from fgdg.ops.scan.inputs import ScanInputs
 
-__all__ = ["check_backend", "selective_scan", "use_backend"]
-
 log = logging.getLogger(__name__)
 
 # For all threads, because on a GPU a checkpointed stage runs again in autograd's own.

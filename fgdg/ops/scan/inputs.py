@@ -6,8 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-__all__ = ["ScanInputs", "cross_orders"]
-
 
 class ScanInputs(NamedTuple):
     """The operands of K scans over L positions of E channels, each with N states.

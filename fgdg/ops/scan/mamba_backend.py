@@ -8,8 +8,6 @@ from torch import Tensor
 
 from fgdg.ops.scan.inputs import ScanInputs
 
-__all__ = ["scan"]
-
 
 def scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
     """See `selective_scan`. The kernel's result has the dtype of its operands, which is why they are float32."""

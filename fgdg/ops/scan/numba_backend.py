@@ -14,8 +14,6 @@ from fgdg.ops.scan.inputs import ScanInputs
 from fgdg.ops.scan.simd import LANES
 from fgdg.ops.scan.threads import run_tasks
 
-__all__ = ["scan"]
-
 
 def scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
     """See `selective_scan`."""

@@ -19,13 +19,10 @@ that the innermost loops read consecutive memory:
 
 from collections.abc import Callable
 
-import numpy as np
 from numba import njit
 from numpy import ndarray, uint64
 
 from fgdg.ops.scan.simd import LANES, add_to, exp, load, prefetch, scratch, softplus, splat, store, totals
-
-__all__ = ["BLOCK", "CHUNK", "backward", "forward"]
 
 BLOCK = 4
 """The most vectors in a task."""
@@ -237,32 +234,3 @@ def scan_backward(
                     for n in range(N):
                         grad_B[block, b, p, k, n] += narrow[n, s, 2]
                         grad_C[block, b, p, k, n] += narrow[n, s, 3]
-
-
-def forward(
-    tasks: ndarray, orders: ndarray, u: ndarray, dt: ndarray, dt_bias: ndarray, A: ndarray, B: ndarray, C: ndarray,
-    D: ndarray, starts: ndarray, y: ndarray,
-) -> None:  # fmt: skip
-    """`scan_forward` as release 0.1 offered it, for a `dt` (K, batch, L, E) that is already expanded."""
-    scan_forward(tasks, orders, u, *_as_factors(dt), dt_bias, A, B, C, D, starts, y)
-
-
-def backward(
-    tasks: ndarray, orders: ndarray, u: ndarray, dt: ndarray, dt_bias: ndarray, A: ndarray, B: ndarray, C: ndarray,
-    D: ndarray, starts: ndarray, grad_y: ndarray, grad_u: ndarray, grad_bias: ndarray, grad_A: ndarray,
-    grad_B: ndarray, grad_C: ndarray, grad_D: ndarray,
-) -> None:  # fmt: skip
-    """`scan_backward` for such a `dt`, which it overwrites with its gradient."""
-    factors, identity = _as_factors(dt)
-    grad_dt, unused = np.zeros((len(grad_B), *factors.shape), dt.dtype), np.zeros((len(u), *identity.shape), dt.dtype)
-    grads = grad_u, grad_dt, unused, grad_bias, grad_A, grad_B, grad_C, grad_D
-    scan_backward(tasks, orders, u, factors, identity, dt_bias, A, B, C, D, starts, grad_y, *grads)
-    for b, block, first, count in tasks:
-        own = slice(first * LANES, (first + count) * LANES)
-        dt[:, b, :, own] = grad_dt[block, b, :, :, own].swapaxes(0, 1)
-
-
-def _as_factors(dt: ndarray) -> tuple[ndarray, ndarray]:
-    """An expanded Δ is one of full rank, whose weight is the identity."""
-    identity = np.eye(dt.shape[3], dtype=dt.dtype).reshape(-1, LANES, dt.shape[3]).swapaxes(1, 2)
-    return dt.transpose(1, 2, 0, 3).copy(), np.repeat(identity[None], len(dt), 0).copy()

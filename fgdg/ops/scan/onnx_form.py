@@ -12,8 +12,6 @@ from torch.nn.functional import softplus
 
 from fgdg.ops.scan.inputs import ScanInputs
 
-__all__ = ["insert_loops", "scan"]
-
 _DOMAIN = "fgdg"
 
 

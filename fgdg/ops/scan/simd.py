@@ -18,8 +18,6 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-__all__ = ["LANES", "add_to", "exp", "load", "prefetch", "scratch", "softplus", "splat", "store", "totals"]
-
 LANES = 32
 """Two or more registers' worth: the series below are long chains, and the processor overlaps independent ones."""
 

@@ -12,8 +12,6 @@ from threading import Thread
 import numpy as np
 import torch
 
-__all__ = ["run_tasks"]
-
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 # What `#pragma omp parallel` compiles to, looked up among torch's libraries. Not every build of torch has it.
 _parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)

@@ -9,8 +9,6 @@ from torch.utils.checkpoint import checkpoint
 
 from fgdg.ops.scan.inputs import ScanInputs
 
-__all__ = ["scan"]
-
 
 def scan(inputs: ScanInputs, orders: Tensor) -> Tensor:
     """See `selective_scan`."""

@@ -8,8 +8,6 @@ from fgdg.ops.scan import triton_kernels as kernels
 from fgdg.ops.scan.gradients import differentiate
 from fgdg.ops.scan.inputs import ScanInputs
 
-__all__ = ["scan"]
-
 CHUNK: int = kernels.CHUNK.value
 LANES: int = kernels.LANES.value
 # The kernels issue their own loads early, so Triton's pipelining is off.
