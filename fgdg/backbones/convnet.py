@@ -6,7 +6,7 @@ from torch.nn.functional import adaptive_avg_pool2d, max_pool2d
 
 from fgdg.backbones.base import Backbone, Features
 from fgdg.backbones.resampling import resized
-from fgdg.backbones.weights import read_state_dict
+from fgdg.backbones.weights import load_exactly, read_state_dict
 from fgdg.errors import FgdgError, require, setting
 
 _WIDTH = 64
@@ -46,11 +46,6 @@ def create_convnet(pretrained: bool | str, image_size: int) -> ConvNet:
         raise FgdgError("convnet has no released weights", f"set {setting('model.pretrained')} to false or to a file")
     model = ConvNet()
     if pretrained:
-        try:
-            model.load_state_dict(read_state_dict(pretrained))
-        except RuntimeError as error:
-            raise FgdgError(
-                f"{pretrained} does not hold weights for convnet",
-                f"give a saved `model.backbone.state_dict()`, or start from a checkpoint with {setting('init_from')}",
-            ) from error
+        remedy = f"give a saved `model.backbone.state_dict()`, or start from a checkpoint with {setting('init_from')}"
+        load_exactly(model, read_state_dict(pretrained), pretrained, remedy)
     return model

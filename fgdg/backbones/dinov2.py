@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from fgdg.backbones.base import Backbone
-from fgdg.backbones.weights import download_failed, read_state_dict, require_fit
+from fgdg.backbones.weights import download_failed, load_exactly, read_state_dict
 
 DINOV2_VARIANTS = {f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large")}
 _PATCH = 14
@@ -37,9 +37,7 @@ def create_dinov2(name: str, pretrained: bool | str, image_size: int) -> Backbon
     if pretrained:
         file = _download(name) if pretrained is True else Path(pretrained)
         weights = _as_timm(read_state_dict(file), side)
-        shapes = {key: value.shape for key, value in model.state_dict().items()}
-        require_fit(weights, shapes, file, f"give the model.safetensors of https://huggingface.co/{name}")
-        model.load_state_dict(weights)
+        load_exactly(model, weights, file, f"give the model.safetensors of https://huggingface.co/{name}")
     return ViT(model)
 
 

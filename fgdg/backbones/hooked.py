@@ -29,6 +29,7 @@ class HookedBackbone(Backbone):
     """
 
     stem_gives_map = False
+    native_size = "the size that it was made for"
 
     def __init__(
         self, model: Any, image_size: int, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD
@@ -156,15 +157,11 @@ class HookedBackbone(Backbone):
             except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
                 raise FgdgError(
                     f"the backbone cannot take RGB images of {image.shape[2]} pixels ({error})".splitlines()[0],
-                    f"set {setting('data.image_size')} to {self.native_size()}",
+                    f"set {setting('data.image_size')} to {self.native_size}",
                 ) from error
         runs = Counter(name for name, _ in shapes)
         layouts = {name: self.layout(name, shape) for name, shape in shapes if runs[name] == 1}
         return {name: layout for name, layout in layouts.items() if layout}, output
-
-    def native_size(self) -> str:
-        """The size that it was made for, in words."""
-        return "the size that it was made for"
 
     def _reaches_output(self, image: Tensor, name: str, layouts: Mapping[str, Layout]) -> bool:
         """NaN spreads even through weights of 0, so the answer does not depend on the weights."""

@@ -9,7 +9,7 @@ from torch import nn
 
 from fgdg.backbones.base import IMAGENET_MEAN, IMAGENET_STD, Backbone
 from fgdg.backbones.hooked import HookedBackbone
-from fgdg.backbones.weights import read_state_dict, require_fit
+from fgdg.backbones.weights import load_exactly, read_state_dict
 from fgdg.errors import FgdgError, setting
 from fgdg.extensions import class_name
 
@@ -17,9 +17,8 @@ from fgdg.extensions import class_name
 def from_module(module: Any, pretrained: bool | str, image_size: int) -> Backbone:
     """Wrap a module, which is not copied. It keeps its weights unless `pretrained` is a file."""
     if isinstance(pretrained, str):
-        weights, shapes = read_state_dict(pretrained), {key: value.shape for key, value in module.state_dict().items()}
-        require_fit(weights, shapes, pretrained, f"give {setting('model.pretrained')} this module's saved state_dict()")
-        module.load_state_dict(weights)
+        remedy = f"give {setting('model.pretrained')} this module's saved state_dict()"
+        load_exactly(module, read_state_dict(pretrained), pretrained, remedy)
     if isinstance(module, Backbone):
         return module
     architecture = None

@@ -33,6 +33,7 @@ class HookedTimm(HookedBackbone):
     """A headless timm model, with its own normalisation and pooling, and stages from its `feature_info`."""
 
     def __init__(self, model: Any, image_size: int) -> None:
+        self.native_size = str(model.pretrained_cfg["input_size"][-1])
         super().__init__(model, image_size, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
 
     def body(self, normalised: Tensor) -> Any:
@@ -58,10 +59,6 @@ class HookedTimm(HookedBackbone):
         listed = self._listed()
         names = [name for name in layouts if name in listed]
         return names if len(names) >= max(2, min(4, len(listed))) else super().candidates(layouts)
-
-    def native_size(self) -> str:
-        """That of its weights."""
-        return str(self.model.pretrained_cfg["input_size"][-1])
 
     def transformer_blocks(self) -> Sequence[nn.Module]:
         """timm's own."""

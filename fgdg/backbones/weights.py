@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from fgdg.errors import FgdgError, listing, setting
 
@@ -62,6 +62,12 @@ def require_fit(
     if any(problems.values()):
         details = "; ".join(f"{problem}: {listing(keys, 2)}" for problem, keys in problems.items() if keys)
         raise FgdgError(f"{file} does not fit the model ({details})", remedy)
+
+
+def load_exactly(module: nn.Module, state: Mapping[str, Tensor], file: str | Path, remedy: str) -> None:
+    """Give `module` the weights `state`, read from `file`, which must have its keys and shapes."""
+    require_fit(state, {key: value.shape for key, value in module.state_dict().items()}, file, remedy)
+    module.load_state_dict(state)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
 from fgdg.data.contracts import AdaptationBatch, Batch
-from fgdg.images.augment import BLUR_SHARE, BLUR_SIGMAS, GREY_SHARE, augmentation, seeded
+from fgdg.images.augment import BLUR_SHARE, BLUR_SIGMAS, GREY_SHARE, augmentation, seeded_transforms
 from fgdg.ops import ranks
 from fgdg.seeds import derive
 
@@ -84,6 +84,6 @@ def _one_by_one(images: Tensor, name: str, seeds: list[int]) -> Tensor:
     """A policy picks other operations for each image, and works on bytes."""
     augmented = []
     for image, seed in zip((images * 255).round().byte(), seeds, strict=True):
-        with seeded(seed):
+        with seeded_transforms(seed):
             augmented.append(augmentation(name)(image))
     return torch.stack(augmented) / 255

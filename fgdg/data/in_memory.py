@@ -18,7 +18,7 @@ from fgdg.data.base import DomainData
 from fgdg.data.index import Index, Locator
 from fgdg.data.manifest import index_table
 from fgdg.errors import FgdgError, setting
-from fgdg.images.augment import seeded
+from fgdg.images.augment import seeded_transforms
 from fgdg.images.inputs import Item, open_image
 from fgdg.images.reading import UnreadableImage, fit_rendering
 from fgdg.images.rendering import Notes, Rendering, ValueRange
@@ -65,7 +65,7 @@ class Datasets(DomainData):
         """Read the labels, from `targets` where a Dataset has them, so that no image needs to be loaded."""
         if not self.datasets:
             raise _not_stored("torch Datasets")
-        with seeded(0):
+        with seeded_transforms(0):
             labels = {domain: _labels(domain, dataset) for domain, dataset in self.datasets.items()}
         classes = {domain: _classes(dataset) for domain, dataset in self.datasets.items()}
         # Numbers mean the same in every domain, unless each Dataset says what its own stand for.

@@ -51,7 +51,7 @@ def augmentation(name: str) -> Callable[[Any], Any]:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seeded_transforms(seed: int) -> Iterator[None]:
     """Seed the global generators of torch, NumPy and Python, which transforms draw from, and then put them back."""
     with _SEEDING, torch.random.fork_rng(devices=[]):
         python, numpy = random.getstate(), np.random.get_state()

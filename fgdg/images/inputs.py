@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from fgdg.errors import FgdgError
-from fgdg.images.augment import seeded
+from fgdg.images.augment import seeded_transforms
 from fgdg.images.reading import UnreadableImage, as_image, read_image
 from fgdg.images.rendering import Rendering
 
@@ -40,7 +40,7 @@ class Item:
     def load(self, seed: int = 0) -> Any:
         """The image as the Dataset gives it. The seed decides any random transform of its own."""
         try:
-            with seeded(seed):
+            with seeded_transforms(seed):
                 return self.dataset[self.place][0]
         except Exception as error:  # A user's Dataset may raise anything.
             raise UnreadableImage(f"cannot read the image {self}: {type(error).__name__}: {error}") from error

@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
-from fgdg.images.augment import augmentation, find_transform, seeded, transformed
+from fgdg.images.augment import augmentation, find_transform, seeded_transforms, transformed
 from fgdg.images.cache import cached
 from fgdg.images.inputs import ImageInput, Region, open_image
 from fgdg.images.rendering import Rendering
@@ -66,7 +66,7 @@ class Views:
         if generator.random() < 0.5 and self.vertical_flip:
             image = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
         if self.steps:
-            with seeded(seed):
+            with seeded_transforms(seed):
                 for step in self.steps:
                     image = step(image)
         return v2.functional.pil_to_tensor(image)

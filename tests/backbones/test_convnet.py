@@ -24,6 +24,6 @@ def test_weights_come_only_from_a_file(tmp_path):
     torch.testing.assert_close(create_backbone("convnet", file).state_dict(), saved)
     assert not has_released_weights("convnet")
     torch.save({"other": torch.zeros(1)}, file)
-    for arguments, message in [([True], "no released"), ([file], "does not hold"), ([False, 15], "at least 16")]:
+    for arguments, message in [([True], "no released"), ([file], "does not fit"), ([False, 15], "at least 16")]:
         with pytest.raises(FgdgError, match=message):
             create_backbone("convnet", *arguments)

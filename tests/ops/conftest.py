@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from fgdg.ops import causal_conv
-from fgdg.ops.scan import backends, dispatch
+from fgdg.ops.scan import dispatch
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def fresh_choice(monkeypatch):
     """Forget which kernels were loaded, tried and announced, before the test and after it."""
 
     def forget():
-        for cached in (dispatch._choose, backends._load, causal_conv._kernel_works):
+        for cached in (dispatch._choose, causal_conv._kernel_works):
             cached.cache_clear()
         dispatch._said.clear()
         sys.modules.pop("fgdg.ops.scan.mamba_backend", None)

@@ -1,8 +1,6 @@
 """The table of back ends, and the trial that tells whether one works on a device."""
 
 import sys
-from collections.abc import Callable
-from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
@@ -39,20 +37,19 @@ BACKENDS = {
 
 
 def run(name: str, inputs: ScanInputs, orders: Tensor) -> Tensor:
-    """Run one back end, on operands of a dtype that it takes."""
+    """Run a back end that has been tried, on operands of a dtype that it takes."""
     if not BACKENDS[name].half:
         dtype = torch.promote_types(inputs.u.dtype, torch.float32)
         inputs = ScanInputs(*(tensor.to(dtype) for tensor in inputs))
-    if torch.compiler.is_compiling():  # It cannot trace an import, and the choice of the back end has made this one.
-        return sys.modules[f"fgdg.ops.scan.{name}_backend"].scan(inputs, orders)
-    return _load(name)(inputs, orders)
+    # Not an import, which `torch.compile` cannot trace.
+    return sys.modules[f"fgdg.ops.scan.{name}_backend"].scan(inputs, orders)
 
 
 def try_import(name: str) -> Trial:
     """Only load a back end."""
 
     def job() -> float:
-        _load(name)
+        import_module(f"fgdg.ops.scan.{name}_backend")
         return 0.0
 
     return attempt(BACKENDS[name].package, job)
@@ -62,6 +59,7 @@ def try_backend(name: str, device: torch.device, dtype: torch.dtype = torch.floa
     """Compare a back end with the torch version, on sizes that end inside a chunk and inside a block of channels."""
 
     def job() -> float:
+        import_module(f"fgdg.ops.scan.{name}_backend")
         generator = torch.Generator().manual_seed(0)
 
         def draw(*shape: int) -> Tensor:
@@ -87,8 +85,3 @@ def try_backend(name: str, device: torch.device, dtype: torch.dtype = torch.floa
         )
 
     return attempt(BACKENDS[name].package, job)
-
-
-@cache
-def _load(name: str) -> Callable[[ScanInputs, Tensor], Tensor]:
-    return import_module(f"fgdg.ops.scan.{name}_backend").scan
