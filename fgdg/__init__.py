@@ -4,18 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fgdg.errors import FgdgError
+from fgdg.version import __version__
 
 if TYPE_CHECKING:
     from fgdg.api import check, fit, load_model, load_run, report
+    from fgdg.model.export import export
+    from fgdg.model.zero_shot import zero_shot
     from fgdg.site.adapt import adapt
     from fgdg.site.assess import assess
+    from fgdg.site.predict import predict
+    from fgdg.sweeps.sweep import sweep
     from fgdg.training.calibrate import calibrate
     from fgdg.training.evaluate import evaluate
     from fgdg.training.explain import explain
-    from fgdg.model.export import export
-    from fgdg.site.predict import predict
-    from fgdg.model.zero_shot import zero_shot
-    from fgdg.sweeps.sweep import sweep
     from fgdg.training.run import Run
 
 __all__ = [
@@ -37,7 +38,6 @@ __all__ = [
     "sweep",
     "zero_shot",
 ]
-__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
