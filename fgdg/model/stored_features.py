@@ -84,7 +84,7 @@ class StoredFeatures:
         return file is not None and self.cache.still_has(file, self.contents.get(place, b"")[:DIGEST_BYTES])
 
     def _notes(self, place: int) -> bytes:
-        notes = self.rendering.spoilt.get(_file_of(self.images[place]) or Path())
+        notes = self.rendering.washed_out.get(_file_of(self.images[place]) or Path())
         return json.dumps(notes).encode() if notes else b""
 
     def _identify(self, places: Sequence[int]) -> None:

@@ -129,6 +129,7 @@ def test_an_ambiguous_workbook_is_refused(tmp_path, sheets, message):
         ("m.csv", "path,label,notes\na.jpg,gull, ivory,\nb.jpg,wren,\n", "row 2 .* more cells"),
         ("m.tsv", 'path\tlabel\tnotes\na.jpg\tx\t"\nb.jpg\ty\t"\n', "row 2 .* stray quote"),
         ("m.csv", 'path,label,notes\na.jpg,x,"open\nb.jpg,y,\n', "row 2 .* stray quote"),
+        ("m.csv", 'path,label,notes\na.jpg,x,"open\nb.jpg,y\n', "row 2 .* stray quote"),
         ("m.csv", 'path,label\na.jpg,"x\ny"\n', "row 2 .* line break"),
         ("m.csv", "path,label\nd/a.jpg,x\n.\\d\\a.jpg,y\n", "d/a.jpg more than once, in rows 2, 3"),
         ("m.csv", "path,label,split\na.jpg,x,TRAIN\nb.jpg,x,holdout\n", "row 3 .* split holdout"),
@@ -180,6 +181,14 @@ def test_ids_moved_folders_and_file_addresses_lead_to_their_images(tmp_path, pla
     place_images(tmp_path, ["images/17.png"])
     with pytest.raises(FgdgError, match=r"could be 17\.JPG, 17\.png"):
         read(tmp_path / "m.csv", "path,label\nimages/17,x\n")
+
+
+def test_an_id_is_its_own_image_before_one_with_more_zeros(tmp_path, place_images):
+    place_images(tmp_path, ["17.jpg", "017.jpg"])
+    assert [row[:2] for row in read(tmp_path / "m.csv", "path,label\n17,x\n017,y\n")] == [
+        ["017.jpg", "y"],
+        ["17.jpg", "x"],
+    ]
 
 
 def test_whole_numbers_with_and_without_decimals_are_one_name(tmp_path, warned):
