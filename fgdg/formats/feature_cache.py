@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _TABLES = """
 CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, value BLOB);
 CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB);
+CREATE TABLE IF NOT EXISTS pictures (key BLOB PRIMARY KEY, value BLOB);
 """
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _CHECKSUM_BYTES = 4
@@ -55,13 +56,13 @@ class FeatureCache:
         """Whether the file is untouched since `digests` gave that digest for it."""
         return self._seen.get(os.fsencode(file.absolute())) == digest + (_stamp(file) or b"")
 
-    def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    def get(self, keys: Sequence[bytes], table: str = "features") -> dict[bytes, bytes]:
         """The values of those keys that are stored, and undamaged."""
-        return self._select("features", keys)
+        return self._select(table, keys)
 
-    def put(self, values: Mapping[bytes, bytes]) -> None:
+    def put(self, values: Mapping[bytes, bytes], table: str = "features") -> None:
         """Store all of the values, or none."""
-        self._insert("features", values)
+        self._insert(table, values)
 
     def count(self) -> int:
         """How many features are stored."""

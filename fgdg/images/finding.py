@@ -16,7 +16,7 @@ from fgdg.images.walking import SUFFIXES, list_images
 log = logging.getLogger(__name__)
 
 
-def find_images(given: Any) -> list[Any]:
+def find_images(given: Any, videos: bool = False) -> list[Any]:
     """Each image or file that is given, and the files below each folder. No file is listed twice."""
     found: dict[Any, Any] = {}
     empty = []
@@ -27,7 +27,7 @@ def find_images(given: Any) -> list[Any]:
         path = Path(item).expanduser()
         if not (path.exists() or path.is_symlink()):
             raise FgdgError(f"there is no file or folder {path}", "give image files, or folders that hold them")
-        files = [str(path / name) for name in list_images(path)] if path.is_dir() else [str(path)]
+        files = [str(path / name) for name in list_images(path, videos=videos)] if path.is_dir() else [str(path)]
         found |= {file: file for file in files}
         if not files:
             empty.append(path)

@@ -13,17 +13,32 @@ from fgdg.errors import FgdgError
 from fgdg.images.augment import seeded_transforms
 from fgdg.images.reading import UnreadableImage, as_image, read_image
 from fgdg.images.rendering import Rendering
+from fgdg.images.videos import read_frame
 
 
 @dataclass(frozen=True)
 class Region:
-    """The part of an image file that lies in a box: left, top, right and bottom, in pixels of the upright image."""
+    """A part of a file: a box, a video's frame, or a box in such a frame.
+
+    Args:
+        path: The file.
+        box: Left, top, right and bottom, in pixels of the upright image.
+        frame: Its number, from 0.
+    """
 
     path: Path
-    box: tuple[float, float, float, float]
+    box: tuple[float, float, float, float] | None
+    frame: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.path} [{' '.join(f'{side:g}' for side in self.box)}]"
+        frame = "" if self.frame is None else f" frame {self.frame}"
+        box = "" if self.box is None else f" [{' '.join(f'{side:g}' for side in self.box)}]"
+        return f"{self.path}{frame}{box}"
+
+    @property
+    def part(self) -> str:
+        """What tells it from the file's other regions, in a cache's key."""
+        return repr(self.box) if self.frame is None else f"{self.box} of frame {self.frame}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +71,12 @@ def open_image(
     if isinstance(source, str | os.PathLike):
         return read_image(Path(source), least_side, rendering)
     if isinstance(source, Region):
-        image = read_image(source.path, None, rendering)
+        if source.frame is None:
+            image = read_image(source.path, None, rendering)
+        else:
+            image = as_image(read_frame(source.path, source.frame), rendering)
+        if source.box is None:
+            return image
         left, top, right, bottom = source.box
         inside = max(0, int(left)), max(0, int(top)), min(image.width, round(right)), min(image.height, round(bottom))
         if inside[0] >= inside[2] or inside[1] >= inside[3]:

@@ -109,7 +109,7 @@ class Views:
 
     def _cached(self, source: ImageInput, recipe: str, make: Callable[[], Image.Image]) -> Image.Image:
         if isinstance(source, Region):
-            recipe += f" {source.box}"
+            recipe += f" {source.part}"
             source = source.path
         if self.cache is None or not isinstance(source, str | os.PathLike):
             return make()

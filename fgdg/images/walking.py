@@ -14,6 +14,7 @@ SUFFIXES = (
     *(".tif", ".tiff", ".btf", ".tf8", ".gtiff", ".geotiff", ".qptiff", ".lsm", ".stk", ".svs", ".tga", ".pfm"),
     *(".jp2", ".j2k", ".j2c", ".jpf", ".jpx", ".avif", ".heic", ".heif", ".hif", ".jxl"),
 )
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".mpg", ".mpeg", ".mts", ".m2ts")
 _NOT_READ = (
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw"),
     *(".czi", ".nd2", ".lif", ".oib", ".ndpi", ".dcm", ".fits", ".exr", ".psd"),
@@ -45,7 +46,12 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or bool(SYSTEM_FILES.fullmatch(name))
 
 
-def list_images(root: Path, enter: Callable[[Path], bool] | None = None) -> list[str]:
+def is_video(path: str | os.PathLike[str]) -> bool:
+    """Whether a file is named as a video."""
+    return os.fspath(path).lower().endswith(VIDEO_SUFFIXES)
+
+
+def list_images(root: Path, enter: Callable[[Path], bool] | None = None, videos: bool = False) -> list[str]:
     """The images below `root`, as sorted relative paths with forward slashes.
 
     Links are followed, but no folder is listed twice: it keeps its own place if that is below `root`.
@@ -53,6 +59,7 @@ def list_images(root: Path, enter: Callable[[Path], bool] | None = None) -> list
     Args:
         root: The folder to search. If there is none, the list is empty.
         enter: Says whether a folder is worth searching.
+        videos: List them too. Otherwise they are reported.
     """
     if not root.is_dir():
         return []
@@ -72,8 +79,10 @@ def list_images(root: Path, enter: Callable[[Path], bool] | None = None) -> list
             continue
         before = len(images)
         for entry in files:
-            if entry.name.lower().endswith(SUFFIXES):
+            if entry.name.lower().endswith(SUFFIXES) or (videos and is_video(entry.name)):
                 images.append(prefix + entry.name)
+            elif is_video(entry.name):
+                left_out.setdefault("videos", []).append(prefix + entry.name)
             elif entry.name.lower().endswith(_NOT_READ):
                 kind = "camera raw files or instruments' own formats (export them as JPEG or TIFF to use them)"
                 left_out.setdefault(kind, []).append(prefix + entry.name)

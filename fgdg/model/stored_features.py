@@ -93,7 +93,7 @@ class StoredFeatures:
             for place, digest in zip(files, self.cache.digests(list(files.values())), strict=True):
                 if digest:
                     image = self.images[place]
-                    self.contents[place] = digest + (repr(image.box).encode() if isinstance(image, Region) else b"")
+                    self.contents[place] = digest + (image.part.encode() if isinstance(image, Region) else b"")
 
     def _keys(self, places: Sequence[int]) -> dict[int, bytes]:
         if self.model_key is None:
