@@ -2,21 +2,21 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from fgdg.evaluation.audit import Labels
 from fgdg.evaluation.novelty import fit_novelty
 from fgdg.evaluation.outputs import Outputs
+from fgdg.evaluation.thresholds import labels_needed, least_probability
 from fgdg.formats.reference import Reference
+from fgdg.images.task import Task
 
-if TYPE_CHECKING:
-    from fgdg.images.task import Task
-
-STATUSES = ("sure", "group", "unsure", "unknown")
+STATUSES = ("sure", "likely", "group", "unsure", "unknown")
 _FAMILIAR = 0.99
 """The share of images of known classes that are not called unknown."""
 _MOST_DOUBT = 4
@@ -25,15 +25,16 @@ _FEWEST_FOR_NOVELTY = 20
 
 
 class Thresholds(NamedTuple):
-    """The least probability of a `sure` class and of a `group`, and the most `novelty` that is not unknown."""
+    """The least probability of a `likely` class, a `sure` one and a `group`, and the most `novelty` of a known one."""
 
+    likely: float
     sure: float
     group: float
     novelty: float
 
 
 class Answerer:
-    """Gives each image a status. Its thresholds are set on held-out source images, until `set_thresholds` sets others.
+    """Gives each image a status. Nothing is `sure` until evidence about the images in hand has `earned` that.
 
     Args:
         task: The classes, and their groups at the coarse level.
@@ -44,9 +45,12 @@ class Answerer:
     """
 
     def __init__(
-        self, task: "Task", reference: Reference, temperature: float, max_error: float, excluded: Tensor | None = None
+        self, task: Task, reference: Reference, temperature: float, max_error: float, excluded: Tensor | None = None
     ) -> None:
-        self.task, self.reference, self.temperature, self.max_error = task, reference, temperature, max_error
+        self.task = task
+        self.reference = reference
+        self.temperature = temperature
+        self.max_error = max_error
         self.allowed = torch.ones(len(task.classes), dtype=torch.bool) if excluded is None else ~excluded
         self.novelty, novelty = fit_novelty(reference, tuple(self.allowed.tolist()))
         fine = reference.fine[: len(reference.logits)]
@@ -54,14 +58,88 @@ class Answerer:
         self.held_out = Outputs(rows, reference.logits, None, excluded).take(self.allowed[fine])
         """The held-out source images of the allowed classes. The column `row` is their place in the reference."""
         self.held_out_novelty = novelty[self.allowed[fine]].numpy()
-        self.thresholds = Thresholds(math.inf, math.inf, math.inf)
-        self.set_thresholds(self.evidence(self.held_out, novelty[self.allowed[fine]]), self.held_out.fine.numpy())
+        self._on_sources = self._source_thresholds()
+        self.thresholds = self._on_sources._replace(sure=math.inf, group=math.inf)
+        """Those for images of which nothing is known."""
 
-    def evidence(self, outputs: Outputs, novelty: Tensor | None = None) -> pd.DataFrame:
-        """For each image its likeliest class and likeliest group, as numbers, with their probabilities, and novelty."""
-        outputs, groups = replace(outputs, excluded=self.held_out.excluded), self.task.groups()
-        classes, shares = torch.zeros(2, len(outputs), dtype=torch.long), torch.zeros(2, len(outputs))
-        for rows, logits in outputs.blocks():
+    def evidence(self, outputs: Outputs) -> pd.DataFrame:
+        """For each image its likeliest class and likeliest group, as numbers, with their probabilities, and novelty.
+
+        `aside` marks an image that shows an excluded class, or what the model was taught to set aside.
+        """
+        aside = self.reference.aside
+        rival = None if aside is None else outputs.features @ aside[:-1] + aside[-1]
+        return self._likeliest(outputs, rival).assign(novelty=self.novelty(outputs.features).numpy())
+
+    def earned(self, evidence: pd.DataFrame, alike: bool, labels: Labels | None = None) -> Thresholds:
+        """The thresholds that a site's audit proves, or those of the sources if the site is like them.
+
+        Args:
+            evidence: A row for each burst of the site.
+            alike: What `like_sources` says. It counts for as long as the audit does not contradict it.
+            labels: Of the same bursts.
+        """
+        if labels is None or not labels.measuring.any():
+            return self._on_sources if alike else self.thresholds
+        known = labels.measuring & (labels.fine >= 0) & (labels.fine < len(self.allowed))
+        known[known] = self.allowed.numpy()[labels.fine[known]]
+        novelty = self.thresholds.novelty
+        if known.sum() >= _FEWEST_FOR_NOVELTY:  # A new look raises the novelty of known classes too.
+            novelty = max(novelty, float(np.quantile(evidence["novelty"].to_numpy()[known], _FAMILIAR)))
+        sure, group = self._proven(evidence, labels, novelty, endless=False)
+        if alike:
+            tested = labels.measuring & ~is_unknown(evidence, novelty)
+            classes, groups = self._claims(evidence, labels.fine)
+            if classes.borne_out(tested, self._on_sources.sure, self.max_error):
+                sure = min(sure, self._on_sources.sure)
+            if groups.borne_out(tested, self._on_sources.group, self.max_error):
+                group = min(group, self._on_sources.group)
+        return Thresholds(self.thresholds.likely, sure, group, novelty)
+
+    def answers(self, evidence: pd.DataFrame, thresholds: Thresholds | None = None) -> pd.DataFrame:
+        """The columns `answer`, `status` and `novelty`."""
+        thresholds = thresholds or self.thresholds
+        tests = {
+            "unknown": is_unknown(evidence, thresholds.novelty),
+            "sure": evidence["probability"].to_numpy() >= thresholds.sure,
+            "group": evidence["of_group"].to_numpy() >= thresholds.group,
+            "likely": evidence["probability"].to_numpy() >= thresholds.likely,
+        }
+        status = np.select(list(tests.values()), list(tests), "unsure")
+        answer = np.array(self.task.classes, object)[evidence["predicted"]]
+        answer[status != "sure"] = None
+        if self.task.coarse_level is not None:
+            names = np.array(sorted(set(self.task.levels[self.task.coarse_level])), object)
+            answer = np.where(status == "group", names[evidence["group"]], answer)
+        return pd.DataFrame({"answer": answer, "status": status, "novelty": evidence["novelty"].astype(float)})
+
+    def labels_to_settle(self, evidence: pd.DataFrame, thresholds: Thresholds, labels: Labels | None) -> int | None:
+        """About how many more audit labels would make the `likely` bursts `sure`, if the audit goes on as it began.
+
+        It is 0 if none is waiting, and None if they are too often wrong.
+        """
+        labels = labels or Labels.none(len(evidence))
+        claims = self._claims(evidence, labels.fine)[0]
+        likely = (claims.probability >= thresholds.likely) & ~is_unknown(evidence, thresholds.novelty) & ~labels.learned
+        if not (likely & ~labels.labelled & (claims.probability < thresholds.sure)).any():
+            return 0
+        needed = labels_needed(claims.wrong[likely], labels.take(likely), self.max_error)
+        if needed is None:
+            return None
+        return math.ceil(needed * (~labels.labelled).sum() / (likely & ~labels.labelled).sum())
+
+    def _likeliest(self, outputs: Outputs, rival: Tensor | None = None) -> pd.DataFrame:
+        """`rival` (N) is the logit of what is set aside."""
+        groups = self.task.groups()
+        classes = torch.zeros(2, len(outputs), dtype=torch.long)
+        shares = torch.zeros(2, len(outputs))
+        aside = torch.zeros(len(outputs), dtype=torch.bool)
+        for rows, logits in replace(outputs, excluded=None).blocks():
+            if not self.allowed.all():
+                aside[rows] = (logits / self.temperature).softmax(1)[:, ~self.allowed].amax(1) > 0.5
+                logits = logits.masked_fill(~self.allowed, -torch.inf)
+            if rival is not None:
+                aside[rows] |= rival[rows] > logits.amax(1)
             probabilities = (logits / self.temperature).softmax(1)
             shares[0, rows], classes[0, rows] = probabilities.max(1)
             if groups is not None:
@@ -70,44 +148,55 @@ class Answerer:
                 sums[:, torch.bincount(groups[self.allowed], minlength=len(groups)) < 2] = 0
                 shares[1, rows], classes[1, rows] = sums.max(1)
         columns = {"predicted": classes[0], "probability": shares[0], "group": classes[1], "of_group": shares[1]}
-        columns["novelty"] = self.novelty(outputs.features) if novelty is None else novelty
-        return pd.DataFrame({name: values.numpy() for name, values in columns.items()})
+        return pd.DataFrame({name: values.numpy() for name, values in (columns | {"aside": aside}).items()})
 
-    def set_thresholds(self, evidence: pd.DataFrame, fine: np.ndarray) -> None:
-        """Set them on a random sample of labelled images. A negative class is one that the model does not have."""
-        known = evidence["novelty"][fine >= 0].dropna()
-        enough = len(known) >= _FEWEST_FOR_NOVELTY or (len(known) and self.thresholds.novelty == math.inf)
-        novelty = float(known.quantile(_FAMILIAR)) if enough else self.thresholds.novelty
-        answered = ~(evidence["novelty"] > novelty).to_numpy()
-        evidence, fine, groups = evidence[answered], fine[answered], self.task.groups()
-        sure = least_probability(evidence["probability"], evidence["predicted"] != fine, self.max_error)
-        group = math.inf
+    def _source_thresholds(self) -> Thresholds:
+        """Those that the held-out source images prove. The images of one class in one group count as one."""
+        evidence = self._likeliest(self.held_out).assign(novelty=self.held_out_novelty)
+        novelty = float(evidence["novelty"].quantile(_FAMILIAR)) if evidence["novelty"].notna().any() else math.inf
+        rows = self.held_out.rows.assign(group=self.reference.groups.numpy()[self.held_out.rows["row"]])
+        first = ~rows.duplicated(["group", "fine"]).to_numpy()
+        labels = Labels(rows["fine"].to_numpy(), np.ones(len(rows), bool), np.zeros(len(rows), bool))
+        sure, group = self._proven(evidence[first], labels.take(first), novelty, endless=True)
+        return Thresholds(sure, sure, group, novelty)
+
+    def _proven(self, evidence: pd.DataFrame, labels: Labels, novelty: float, endless: bool) -> tuple[float, float]:
+        """The least probabilities of a class and of a group that keep to `max_error`."""
+        rows = ~is_unknown(evidence, novelty) & ~labels.learned
+        # Only doubtful images get a group, and too few of those are labelled to measure their error apart.
+        floors = 1 - _MOST_DOUBT * self.max_error, 1 - self.max_error
+        found = []
+        for claims, floor in zip(self._claims(evidence, labels.fine), floors, strict=True):
+            own = rows & (claims.probability >= floor)
+            arguments = claims.probability[own], claims.wrong[own], labels.take(own)
+            found.append(least_probability(*arguments, self.max_error, endless))
+        return found[0], found[1]
+
+    def _claims(self, evidence: pd.DataFrame, fine: np.ndarray) -> tuple["_Claims", "_Claims"]:
+        """Those about classes, and those about groups."""
+        groups = self.task.groups()
+        true_group = np.full(len(fine), -1)
         if groups is not None:
-            wrong = evidence["group"] != np.where(fine >= 0, groups.numpy()[fine], -1)
-            # Only doubtful images get a group, and too few of those are labelled to measure their error apart.
-            group = max(least_probability(evidence["of_group"], wrong, self.max_error), 1 - self.max_error)
-        self.thresholds = Thresholds(max(sure, 1 - _MOST_DOUBT * self.max_error), group, novelty)
-
-    def answers(self, evidence: pd.DataFrame) -> pd.DataFrame:
-        """The columns `answer`, `status` and `novelty`."""
-        sure, group, novelty = self.thresholds
-        tests = [evidence["novelty"] > novelty, evidence["probability"] >= sure, evidence["of_group"] >= group]
-        status = np.select(tests, ["unknown", "sure", "group"], "unsure")
-        answer = np.array(self.task.classes, object)[evidence["predicted"]]
-        answer[status != "sure"] = None
-        if self.task.coarse_level is not None:
-            names = np.array(sorted(set(self.task.levels[self.task.coarse_level])), object)
-            answer = np.where(status == "group", names[evidence["group"]], answer)
-        return pd.DataFrame({"answer": answer, "status": status, "novelty": evidence["novelty"].astype(float)})
+            known = (fine >= 0) & (fine < len(groups))
+            true_group[known] = groups.numpy()[fine[known]]
+        return (
+            _Claims(evidence["probability"].to_numpy(), evidence["predicted"].to_numpy() != fine),
+            _Claims(evidence["of_group"].to_numpy(), evidence["group"].to_numpy() != true_group),
+        )
 
 
-def least_probability(probability: pd.Series, wrong: pd.Series, max_error: float) -> float:
-    """The lowest threshold at which the n images that reach it have (errors + 1) / (n + 1) ≤ `max_error`.
+class _Claims(NamedTuple):
+    """The probability (B) of each burst's answer, and whether (B) its label, if it has one, says otherwise."""
 
-    The added error stands for the next image, as in conformal risk control. It is infinite if there is no such n.
-    """
-    order = np.argsort(-probability.to_numpy(), kind="stable")
-    ordered, errors = probability.to_numpy()[order], wrong.to_numpy()[order].cumsum()
-    last_of_equals = np.diff(ordered, append=-np.inf) < 0
-    holds = (errors + 1 <= max_error * (np.arange(len(errors)) + 2) + 1e-9) & last_of_equals
-    return float(ordered[holds][-1]) if holds.any() else math.inf
+    probability: np.ndarray
+    wrong: np.ndarray
+
+    def borne_out(self, tested: np.ndarray, threshold: float, max_error: float) -> bool:
+        """Whether the tested answers that reach the threshold keep to `max_error`."""
+        wrong = self.wrong[tested & (self.probability >= threshold)]
+        return bool(wrong.sum() <= max_error * len(wrong))
+
+
+def is_unknown(evidence: pd.DataFrame, novelty: float) -> np.ndarray:
+    """(N): whether each image is set aside, or has more than that novelty."""
+    return evidence["aside"].to_numpy() | (evidence["novelty"].to_numpy() > novelty)

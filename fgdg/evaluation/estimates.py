@@ -1,6 +1,4 @@
-"""A model's accuracy on a collection of new images: estimated without labels, or measured on an audit."""
-
-from typing import NamedTuple
+"""A model's accuracy on a collection of new images, estimated without labels."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fgdg.evaluation.answers import Answerer
+from fgdg.evaluation.audit import Accuracy
 from fgdg.evaluation.intervals import accuracy_interval
 from fgdg.evaluation.neighbours import nearest, nearest_others
 from fgdg.evaluation.outputs import Outputs, random_rows
@@ -19,15 +18,6 @@ _VOTERS = 5
 _CROWD = 10
 """An image's nearest neighbour is expected to share its class only if there are about this many of that class."""
 _LEAST_MARGIN = 0.05
-
-
-class Accuracy(NamedTuple):
-    """From 0 to 1. `basis` is `no labels` or `audit`."""
-
-    estimate: float
-    low: float
-    high: float
-    basis: str
 
 
 def source_accuracy(answerer: Answerer) -> float:
@@ -79,13 +69,9 @@ def estimated_accuracy(estimates: dict[str, float], unknown: float, images: int)
     return Accuracy(estimate, max(0, min(low - margin, estimate * (1 - unknown))), min(1, high + margin), "no labels")
 
 
-def audited_accuracy(right: np.ndarray, images: int) -> Accuracy:
-    """The accuracy on `images` images with its 95% interval, from whether each of a random sample is right."""
-    estimate, count = float(right.mean()), len(right)
-    if count >= images:
-        return Accuracy(estimate, estimate, estimate, "audit")
-    # The sample is drawn without replacement, so it is worth more than as many independent draws.
-    return Accuracy(estimate, *accuracy_interval(estimate, count * (images - 1) / (images - count)), "audit")
+def trust(accuracy: Accuracy, alike: bool) -> str:
+    """`high` or `low`. An estimate without labels counts only at a site that is `alike` the sources."""
+    return "high" if accuracy.low >= TRUSTED and (alike or accuracy.basis == "audit") else "low"
 
 
 def _majority(votes: Tensor) -> Tensor:

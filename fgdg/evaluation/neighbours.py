@@ -7,6 +7,9 @@ from torch.nn.functional import normalize
 
 from fgdg.evaluation.outputs import row_blocks
 
+_SAME = 1e-3
+"""Features that differ by less than this share of their length are one image's. They are stored in half precision."""
+
 
 def nearest(queries: Tensor, bank: Tensor, count: int, groups: tuple[Tensor, Tensor] | None = None) -> Tensor:
     """(N, count): the rows of `bank` (M, D) that are nearest to each of `queries` (N, D), the nearest first.
@@ -28,7 +31,19 @@ def nearest_others(features: Tensor, count: int, groups: Tensor | None = None) -
     return nearest(centred, centred, count, (groups, groups))
 
 
-def typical_rows(features: Tensor, count: int) -> Tensor:
+def same_rows(queries: Tensor, bank: Tensor) -> Tensor:
+    """(N): for each of `queries` (N, D) the row of `bank` (M, D) that is the same image, or −1."""
+    if not len(bank):
+        return torch.full((len(queries),), -1)
+    found = torch.empty(len(queries), dtype=torch.long)
+    for rows in row_blocks(len(queries), max(bank.shape)):
+        closest = torch.cdist(queries[rows], bank).argmin(1)
+        gaps = (queries[rows] - bank[closest]).norm(dim=1)
+        found[rows] = closest.where(gaps <= _SAME * queries[rows].norm(dim=1), -1)
+    return found
+
+
+def typical_rows(features: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
     """The row nearest to the centre of each of `count` k-means clusters, the largest cluster first.
 
     On a small budget, such images teach more than doubtful ones (Hacohen et al., ICML 2022).
@@ -39,7 +54,7 @@ def typical_rows(features: Tensor, count: int) -> Tensor:
         return torch.arange(min(count, len(features)))
     points = normalize(features - features.mean(0))
     count = min(count, len(points.unique(dim=0)))  # Copies of one file are one point.
-    clusters = KMeans(count, n_init=1, max_iter=30, random_state=0).fit(points.numpy())
+    clusters = KMeans(count, n_init=1, max_iter=30, random_state=0).fit(points.numpy(), sample_weight=weights)
     closeness = points @ torch.from_numpy(clusters.cluster_centers_).T
     own = torch.from_numpy(clusters.labels_)[:, None] == torch.arange(count)
     sizes = own.sum(0).numpy()

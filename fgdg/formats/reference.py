@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from fgdg.formats.files import FORMATS, check_format
 
@@ -22,6 +23,10 @@ class Reference:
         groups: (M). Images of one group, such as a burst, do not count as each other's neighbours.
         logits: (H, classes), before the temperature, from a head that was not trained on those images.
         counts: (classes), how many source images each class has in all.
+        taught: How many of the last rows are a site's labelled images. Those labelled unknown are not among them.
+        unknown: (U, D), the images that were labelled unknown.
+        aside: (D + 1), the weights and the bias of a logit for what those show. It competes with the classes' logits.
+        head: (source classes, D + 1), the weights and biases that an adapted model had at first.
     """
 
     features: Tensor
@@ -29,6 +34,10 @@ class Reference:
     groups: Tensor
     logits: Tensor
     counts: Tensor
+    taught: int = 0
+    unknown: Tensor | None = None
+    aside: Tensor | None = None
+    head: Tensor | None = None
 
     @classmethod
     def sample(cls, features: Tensor, fine: Any, held_out: Any, logits: Tensor, groups: Any = None) -> Self:
@@ -70,6 +79,35 @@ class Reference:
         turns[order] = torch.arange(len(fine)) - torch.searchsorted(ordered, ordered)
         return shuffled[turns.argsort(stable=True)]
 
+    def lessons(self, unknown: int) -> tuple[Tensor, Tensor]:
+        """The features and the classes of what `adapt` was taught. Those labelled unknown get the number `unknown`."""
+        first = len(self.fine) - self.taught
+        aside = self.features[:0] if self.unknown is None else self.unknown
+        fine = torch.cat([self.fine[first:], torch.full((len(aside),), unknown)])
+        return torch.cat([self.features[first:], aside]), fine
+
+    def untaught(self) -> Self:
+        """Without those."""
+        end = len(self.fine) - self.taught
+        counts = self.counts - torch.bincount(self.fine[end:], minlength=len(self.counts))
+        return type(self)(self.features[:end], self.fine[:end], self.groups[:end], self.logits, counts)
+
+    def with_lessons(self, features: Tensor, fine: Tensor, classes: int) -> Self:
+        """With labelled images of a site, which may have further classes. A negative class stands for unknown."""
+        known = fine >= 0
+        taught = int(known.sum())
+        added = classes - len(self.counts)
+        lowest = float(self.logits.min()) if len(self.logits) else 0.0
+        return type(self)(
+            features=torch.cat([self.features, _rounded(features[known])]),
+            fine=torch.cat([self.fine, fine[known]]),
+            groups=torch.cat([self.groups, self.groups.max() + 1 + torch.arange(taught)]),
+            logits=pad(self.logits, (0, added), value=lowest),
+            counts=pad(self.counts, (0, added)) + torch.bincount(fine[known], minlength=classes),
+            taught=taught,
+            unknown=_rounded(features[~known]),
+        )
+
     def as_dict(self) -> dict[str, Any]:
         """What the checkpoint stores."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -82,7 +120,7 @@ class Reference:
         if stored is None:
             return None
         check_format("reference", stored["format"], "the checkpoint")
-        values = {field.name: stored[field.name] for field in fields(cls)}
+        values = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
         return cls(**values | {name: values[name].float() for name in ("features", "logits")})
 
 

@@ -15,6 +15,7 @@ from fgdg.backbones.precision import Precision, in_precision, usable_precision
 from fgdg.errors import require
 from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.likeliest import likeliest_classes
+from fgdg.evaluation.likeness import like_sources
 from fgdg.evaluation.outputs import Head, Outputs
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import plain
@@ -205,7 +206,10 @@ class Model(nn.Module):
             outputs = replace(outputs, excluded=excluded)
             table = likeliest_classes(outputs, task or self.task, self.temperature or 1, top_k).assign(error=None)
             if answerer is not None:
-                table = table.join(answerer.answers(answerer.evidence(outputs)))
+                evidence = answerer.evidence(outputs)
+                alike = like_sources(answerer, outputs.features, evidence)
+                thresholds = answerer.earned(evidence, True) if alike else None
+                table = table.join(answerer.answers(evidence, thresholds))
             tables.append(table.set_axis(start + outputs.rows["input"].to_numpy()))
             errors |= {start + place: problem for place, problem in problems.items()}
         table = pd.concat([table for table in tables if len(table)] or tables).reindex(range(len(images)))

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from fgdg.errors import FgdgError, setting
-from fgdg.evaluation.adaptation import UNLABELLED, adapt_head
+from fgdg.evaluation.adaptation import AdaptedHead, adapt_head
+from fgdg.evaluation.audit import UNLABELLED
 from fgdg.evaluation.outputs import Head, random_rows
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.destinations import new_checkpoint
@@ -99,10 +99,10 @@ def adapt(
     fine = torch.from_numpy(class_numbers(outputs.rows["label"], task.classes))
     features, known = outputs.features, (fine >= 0).nonzero()[:, 0]
 
-    def fitted(fine: Tensor) -> tuple[Head, float]:
+    def fitted(fine: Tensor) -> AdaptedHead:
         return adapt_head(head, reference, features, fine, len(task.classes), model.temperature or 1)
 
-    new, weight = fitted(fine)
+    new, grown, weight = fitted(fine)
     before = after = None
     if len(known) >= _FOLDS:
         ordered = known[fine[known].argsort(stable=True)]  # So that a fold takes few labels of any class.
@@ -113,7 +113,7 @@ def adapt(
     adapted = copy.deepcopy(model).cpu()
     adapted.task = task
     adapted.set_head(new)
-    adapted.reference = _with_labelled(reference, features[known], fine[known], len(task.classes))
+    adapted.reference = grown
     checkpoint.mark_adapted(images=len(outputs), labelled=len(known), new_classes=added)
     checkpoint.drop_training_state()
     adapted.put_into(checkpoint).write(file)
@@ -142,16 +142,3 @@ def _adapted_task(task: Task, added: list[str], sites: list[str]) -> Task:
     levels = {level: [*groups, *added] for level, groups in task.levels.items()}
     adapted_to = list(dict.fromkeys([*task.adapted_to, *(map(os.fsdecode, sites) if sites else ["new images"])]))
     return replace(task, classes=[*task.classes, *added], levels=levels, adapted_to=adapted_to)
-
-
-def _with_labelled(reference: Reference, features: Tensor, fine: Tensor, classes: int) -> Reference:
-    """Only labelled images join it. Otherwise whatever else lay at the site would no longer be unknown."""
-    kept, added = Reference.balanced(fine)[: Reference.most_images(classes)], classes - len(reference.counts)
-    lowest = float(reference.logits.min()) if len(reference.logits) else 0.0
-    return Reference(
-        torch.cat([reference.features, features[kept]]),
-        torch.cat([reference.fine, fine[kept]]),
-        torch.cat([reference.groups, reference.groups.max() + 1 + torch.arange(len(kept))]),
-        pad(reference.logits, (0, added), value=lowest),
-        pad(reference.counts, (0, added)) + torch.bincount(fine, minlength=classes),
-    )

@@ -11,7 +11,9 @@ import pandas as pd
 
 from fgdg.errors import FgdgError, require
 from fgdg.evaluation.answers import STATUSES
-from fgdg.evaluation.estimates import TRUSTED, audited_accuracy, estimated_accuracy, signals, source_accuracy
+from fgdg.evaluation.audit import UNKNOWN, UNLABELLED, Labels, audited_accuracy
+from fgdg.evaluation.estimates import estimated_accuracy, signals, source_accuracy, trust
+from fgdg.evaluation.likeness import like_sources
 from fgdg.evaluation.neighbours import typical_rows
 from fgdg.evaluation.outputs import Outputs, random_rows
 from fgdg.formats.assessment import FILE, Assessment
@@ -82,10 +84,11 @@ def assess(
     audited = without_learned(model, outputs, _audited(rows, typical, drawn))
     estimates, unknown = signals(answerer, outputs, evidence), evidence["novelty"] > answerer.thresholds.novelty
     accuracy = estimated_accuracy(estimates, float(unknown.mean()), len(rows))
-    if audited.any():
-        fine = class_numbers(rows["label"][audited], model.task.classes)
-        accuracy = audited_accuracy(evidence["predicted"].to_numpy()[audited] == fine, len(rows))
-        answerer.set_thresholds(evidence[audited], fine)
+    fine = class_numbers(rows["label"], model.task.classes)
+    said = Labels(np.select([~audited, fine < 0], [UNLABELLED, UNKNOWN], fine), audited, np.zeros_like(audited))
+    accuracy = audited_accuracy(evidence["predicted"].to_numpy(), said) or accuracy
+    alike = like_sources(answerer, outputs.features, evidence)
+    answerer.thresholds = answerer.earned(evidence, alike, said)
     warn_if_never_sure(answerer)
     names = np.array(model.task.classes, object)[evidence["predicted"]]
     table = answerer.answers(evidence).assign(path=rows["path"], label=names, probability=evidence["probability"])
@@ -95,7 +98,7 @@ def assess(
         images=len(rows),
         unreadable=unreadable,
         source_val=source_accuracy(answerer),
-        trust="high" if accuracy.low >= TRUSTED else "low",
+        trust=trust(accuracy, alike),
         accuracy=accuracy._asdict(),
         signals=estimates,
         audited=int(audited.sum()),

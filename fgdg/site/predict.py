@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fgdg.errors import FgdgError, require, setting
 from fgdg.evaluation.answers import Answerer
+from fgdg.evaluation.audit import UNKNOWN, Labels
 from fgdg.formats.destinations import output_file
 from fgdg.formats.tables import write_csv
 from fgdg.images.finding import find_images, given_folders
@@ -124,7 +126,9 @@ def _set_thresholds(answerer: Answerer, model: Model, rows: pd.DataFrame, batch_
     audit = audit.take(without_learned(model, audit, audit.rows["labelled"].to_numpy()))
     if not len(audit):
         raise FgdgError("the model was adapted with those labels", f"set {setting('labels')} to those of other images")
-    answerer.set_thresholds(answerer.evidence(audit), class_numbers(audit.rows["label"], model.task.classes))
+    fine = class_numbers(audit.rows["label"], model.task.classes)
+    said = Labels(np.where(fine < 0, UNKNOWN, fine), np.ones(len(fine), bool), np.zeros(len(fine), bool))
+    answerer.thresholds = answerer.earned(answerer.evidence(audit), False, said)
 
 
 def _spare_manifest(file: Path) -> Path:

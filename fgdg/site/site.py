@@ -91,7 +91,7 @@ def lacking_reference(model: Model, held_out: bool = True) -> tuple[str, str] | 
 
 def warn_if_never_sure(answerer: Answerer) -> None:
     """Say why no image will get an answer."""
-    if answerer.thresholds.sure == math.inf:
+    if answerer.thresholds.likely == math.inf:
         log.warning(
             "no image can be sure: the labelled images are too few, or too often wrong, to keep to %s",
             setting("max_error", answerer.max_error),

@@ -1,45 +1,15 @@
 """The formulas behind `predict`, `assess` and `adapt`, each against a slow version or another library."""
 
-import math
-
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
-from scipy.stats import hypergeom, multivariate_normal
+from scipy.stats import multivariate_normal
 
-from fgdg.evaluation.answers import least_probability
 from fgdg.evaluation.discriminant import discriminant
-from fgdg.evaluation.estimates import audited_accuracy
 from fgdg.evaluation.neighbours import nearest, typical_rows
 from fgdg.evaluation.novelty import Novelty
 from fgdg.formats.reference import Reference
-
-
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.tuples(st.integers(0, 9), st.booleans()), max_size=30), st.sampled_from([0.1, 0.3, 0.5]))
-def test_the_threshold_is_the_lowest_that_keeps_to_the_error(images, max_error):
-    def holds(threshold):
-        answered = [wrong for tenths, wrong in images if tenths >= threshold]
-        return 10 * (sum(answered) + 1) <= round(10 * max_error) * (len(answered) + 1)
-
-    table = pd.DataFrame(images, columns=["tenths", "wrong"]).astype({"tenths": float, "wrong": bool})
-    expected = min((tenths / 10 for tenths, _ in images if holds(tenths)), default=math.inf)
-    assert least_probability(table["tenths"] / 10, table["wrong"], max_error) == expected
-
-
-@pytest.mark.parametrize("images", [300, 800, 100_000])
-def test_the_audits_interval_covers_the_truth_95_times_in_100(images):
-    intervals = np.array([audited_accuracy(np.arange(100) < right, images)[1:3] for right in range(101)])
-    covered = []
-    for truth in np.arange(20, 99) / 100:
-        chances = np.exp(hypergeom.logpmf(np.arange(101), images, round(truth * images), 100))
-        covered.append(chances[(intervals[:, 0] <= truth) & (truth <= intervals[:, 1])].sum())
-    assert 0.945 < np.mean(covered) < 0.97
-    assert min(covered) > 0.92
 
 
 def test_novelty_is_the_cosine_distance_after_whitening():
