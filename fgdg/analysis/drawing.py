@@ -1,6 +1,7 @@
 """A figure with its numbers, and the look that all figures share."""
 
 import io
+import json
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from torch import Tensor
 
-from fgdg.formats.files import FORMATS, replacing, write_json
+from fgdg.formats.destinations import new_output, write_output
+from fgdg.formats.files import FORMATS
 
 # Okabe and Ito's colours, which stay apart under every common form of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7"
@@ -75,9 +77,10 @@ class Plate:
         stem = Path(folder, self.name)
         stem.parent.mkdir(parents=True, exist_ok=True)
         for kind in ("png", "pdf"):
-            with replacing(stem.with_suffix(f".{kind}")) as partial:
+            with new_output(stem.with_suffix(f".{kind}")) as partial:
                 partial.write_bytes(self._rendered(kind))
-        write_json(stem.with_suffix(".json"), {"format": FORMATS["figure"], "figure": self.name, **self.numbers})
+        numbers = {"format": FORMATS["figure"], "figure": self.name, **self.numbers}
+        write_output(stem.with_suffix(".json"), json.dumps(numbers, indent=1) + "\n")
         return stem.with_suffix(".png")
 
     def _repr_png_(self) -> bytes:

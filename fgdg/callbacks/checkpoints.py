@@ -1,15 +1,14 @@
 """Keeping `best.ckpt` and `last.ckpt`."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer, callbacks
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from fgdg.errors import FgdgError, setting
 from fgdg.formats.checkpoint import Checkpoint
-from fgdg.formats.files import replacing
 from fgdg.methods.base.scoring import Scores
 
 
@@ -29,7 +28,6 @@ class Checkpoints(callbacks.Checkpoint):
         self.settings = dict(settings or {})
         self.best_score: float | None = None
         self.mid_epoch = False
-        self._saving: str | None = None
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -55,11 +53,6 @@ class Checkpoints(callbacks.Checkpoint):
         if not self.mid_epoch or trainer.global_step == trainer.max_steps:
             self._save(trainer, "last.ckpt")
 
-    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        """Keep `best.ckpt` small."""
-        if self._saving == "best.ckpt":
-            Checkpoint(checkpoint).drop_training_state()
-
     def state_dict(self) -> dict[str, Any]:
         """The best score so far, whether the epoch is unfinished, and the settings."""
         return {"best_score": self.best_score, "mid_epoch": self.mid_epoch, "settings": self.settings}
@@ -78,9 +71,20 @@ class Checkpoints(callbacks.Checkpoint):
                 "the checkpoints of earlier epochs are kept",
             )
         # Every rank has to ask for the save, and rank 0 alone writes.
-        with replacing(self.folder / name) if trainer.is_global_zero else nullcontext(self.folder / name) as partial:
-            self._saving = name
-            try:
-                trainer.save_checkpoint(partial, weights_only=False)
-            finally:
-                self._saving = None
+        usual = trainer.strategy.checkpoint_io
+        trainer.strategy.checkpoint_io = _Writer()
+        try:
+            trainer.save_checkpoint(self.folder / name, weights_only=False)
+        finally:
+            trainer.strategy.checkpoint_io = usual
+
+
+class _Writer(TorchCheckpointIO):
+    """Writes a Trainer's checkpoint as every other is written, and keeps `best.ckpt` small."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None) -> None:
+        file = Path(path)
+        if file.name == "best.ckpt":
+            Checkpoint(checkpoint).drop_training_state()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Checkpoint(checkpoint).write(file, of_run=True)

@@ -1,5 +1,6 @@
 """`best.ckpt` and `last.ckpt`: Lightning's checkpoint with a section `fgdg`. Nothing in one is imported or run."""
 
+import io
 import os
 import warnings
 import zipfile
@@ -13,7 +14,9 @@ import torch
 from torch import Tensor
 
 from fgdg.errors import FgdgError, setting
+from fgdg.formats.destinations import new_output
 from fgdg.formats.files import FORMATS, check_format, replacing
+from fgdg.formats.private_folders import hide_folders, restore_folders
 from fgdg.formats.reference import Reference
 from fgdg.version import __version__
 
@@ -107,12 +110,15 @@ class Checkpoint:
         check_format("checkpoint", content["fgdg"]["format"], path)
         if content["fgdg"]["format"] == 1:
             _upgrade_format_1(content["fgdg"])
+        content.update(restore_folders(content, path))
         return cls(content, path)
 
-    def write(self, path: Path) -> None:
-        """Save it whole or not at all."""
-        with replacing(path) as partial, partial.open("wb") as stream:
-            torch.save(self.content, stream)
+    def write(self, path: Path, of_run: bool = False) -> None:
+        """Save it whole or not at all. Another checkpoint there is kept, unless a run is replacing its own."""
+        saved = io.BytesIO()  # On a full disk, torch would hide the cause behind an error of its own.
+        torch.save(hide_folders(self.content, path), saved)
+        with replacing(path) if of_run else new_output(path, replaceable=False) as partial:
+            partial.write_bytes(saved.getbuffer())
 
     def drop_training_state(self) -> None:
         """Leave out what is as large as the weights and serves only to go on training."""

@@ -23,6 +23,7 @@ _TABLES = """
 CREATE TABLE IF NOT EXISTS files (key BLOB PRIMARY KEY, value BLOB);
 CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB);
 CREATE TABLE IF NOT EXISTS pictures (key BLOB PRIMARY KEY, value BLOB);
+CREATE TABLE IF NOT EXISTS outputs (key BLOB PRIMARY KEY, value BLOB);
 """
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _CHECKSUM_BYTES = 4
@@ -63,6 +64,16 @@ class FeatureCache:
     def put(self, values: Mapping[bytes, bytes], table: str = "features") -> None:
         """Store all of the values, or none."""
         self._insert(table, values)
+
+    def mark_output(self, file: Path, content: Path) -> None:
+        """Remember that `file` is about to be written with the bytes of `content`."""
+        self._insert("outputs", {os.fsencode(file.resolve()): _digest_and_stamp(content)[:DIGEST_BYTES]})
+
+    def is_output(self, file: Path) -> bool:
+        """Whether the file still has the bytes that it was last marked with."""
+        path = os.fsencode(file.resolve())
+        marked = self._select("outputs", [path]).get(path)
+        return bool(marked) and marked == _digest_and_stamp(file)[:DIGEST_BYTES]
 
     def count(self) -> int:
         """How many features are stored."""

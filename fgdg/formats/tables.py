@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fgdg.formats.files import replacing
+from fgdg.formats.destinations import new_output
 
 if TYPE_CHECKING:  # A report needs only `as_cell`, and pandas is slow to import.
     import pandas as pd
@@ -27,7 +27,7 @@ def write_csv(table: "pd.DataFrame", file: Path) -> None:
         cells[column] = table[column].astype(object).map(texts.get).astype(object)
         plain &= all(text.isascii() for text in texts.values())
     encoding = "utf-8" if plain else "utf-8-sig"
-    with replacing(file) as partial, partial.open("w", encoding=encoding, errors="backslashreplace", newline="") as out:
+    with new_output(file) as new, new.open("w", encoding=encoding, errors="backslashreplace", newline="") as out:
         cells.to_csv(out, header=header, index=False, float_format="%.6g", lineterminator="\r\n")
 
 

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from fgdg.errors import FgdgError
-from fgdg.formats.destinations import output_file
-from fgdg.formats.files import FORMATS, plain, replacing
+from fgdg.formats.destinations import new_output, output_file
+from fgdg.formats.files import FORMATS, plain
 from fgdg.images.rendering import Rendering
 from fgdg.model.loading import load_model
 from fgdg.model.model import Model
@@ -54,7 +54,7 @@ def export(model: Model | str | Path, output: str | Path = "model.onnx") -> Expo
         expected = {count: classifier(images[:count]) for count in (1, len(images))}
     graph = _traced(classifier, images[:2])
     onnx.helper.set_model_props(graph, _metadata(model))
-    with replacing(file) as partial:
+    with new_output(file) as partial:
         partial.write_bytes(graph.SerializeToString())
         difference = _largest_difference(partial, images, expected)
         if not difference <= _TOLERANCE:

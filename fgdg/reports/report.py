@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fgdg.errors import FgdgError, listing, require, setting
-from fgdg.formats.files import write_text
+from fgdg.formats.destinations import write_output
 from fgdg.formats.settings import short_name
 from fgdg.reports import card, table_formats
 from fgdg.reports.comparison import METRICS, Question, Table, tabulate
@@ -46,7 +46,7 @@ class Report:
         format = format or _FORMATS.get(path.suffix.lower(), "markdown")
         text = self.text(format)
         # Without the byte-order mark, Excel reads a CSV file in the system's old code page.
-        write_text(path, "\ufeff" * (format == "csv" and not text.isascii()) + text)
+        write_output(path, "\ufeff" * (format == "csv" and not text.isascii()) + text)
         return path
 
     def plot(self, name: str) -> list["Figure"]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fgdg.formats.files import replacing
+from fgdg.formats.destinations import new_output
 from fgdg.reports.comparison import Row, Table, describe
 from fgdg.reports.intervals import Scores, summarise
 from fgdg.reports.layout import PROTOCOLS
@@ -61,7 +61,7 @@ def save(figure: Figure, stem: Path) -> list[Path]:
     """Write a PNG and a PDF."""
     paths = [stem.with_name(f"{stem.name}.{kind}") for kind in ("png", "pdf")]
     for path in paths:
-        with replacing(path) as partial:
+        with new_output(path) as partial:
             figure.savefig(partial, format=path.suffix[1:], dpi=150)
     return paths
 

@@ -84,7 +84,7 @@ def _take_folder(job: Job, trainer: Trainer, held: ExitStack) -> Path:
             held.callback(locked(folder := new_folder(root)).release)
         if best and best.path != folder / "best.ckpt":
             best.drop_training_state()
-            best.write(folder / "best.ckpt")
+            best.write(folder / "best.ckpt", of_run=True)
         (folder / "results.json").unlink(missing_ok=True)  # That of a finished run that now goes on.
         job.move_into(folder)
         job.announce()
@@ -111,5 +111,5 @@ def _score_best(job: Job, trainer: Trainer, file: Path) -> tuple[Checkpoint, Eva
         with on_device(model, job.device):
             model.reference = source_reference(model, data, data.rows[data.rows["split"] == "train"], held_out)
         best.set_val(scores.latest.val)
-        model.put_into(best).write(file)
+        model.put_into(best).write(file, of_run=True)
     return best, scores.latest

@@ -30,7 +30,7 @@ def in_mid_epoch():
 def in_mid_save():
     fsync, saves = os.fsync, []
     def cut_short(descriptor):
-        saves.extend(Path(sys.argv[1]).rglob(".last.ckpt.partial"))
+        saves.extend(Path(sys.argv[1]).rglob(".last.ckpt.*.partial"))
         if len(saves) == 2:
             os.ftruncate(descriptor, 1000)
             die()
