@@ -1,5 +1,8 @@
 """The one exception that stands for a mistake the user can put right, and how a message names a setting."""
 
+import re
+import shlex
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -49,6 +52,17 @@ def spelled(spelling: Spelling) -> Iterator[None]:
         yield
     finally:
         _spellings.pop()
+
+
+def quoted(word: object) -> str:
+    """One word of a command that a message proposes, for this system's shell."""
+    text = str(word)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    if re.fullmatch(r"[\w+:./\\-]+", text):
+        return text
+    # Both cmd and PowerShell take double quotes. Inside them, the backslashes before a quote are doubled.
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda end: 2 * end[1] + (end[2] and '\\"'), text) + '"'
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -38,6 +38,12 @@ def read_video(path: Path) -> Video:
         return Video(size, frames, container.metadata.get("creation_time"))
 
 
+def frame_rate(path: Path) -> float:
+    """Frames a second."""
+    with _opened(path) as (_, stream):
+        return _rate(stream)
+
+
 def read_frame(path: Path, number: int) -> Image.Image:
     """The upright RGB picture of the frame with that number, from 0."""
     with _opened(path) as (container, stream):

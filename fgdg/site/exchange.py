@@ -1,4 +1,4 @@
-"""Other tools' files: MegaDetector's JSON, which Timelapse reads too, and Label Studio's tasks."""
+"""Reading MegaDetector's results."""
 
 import json
 import logging
@@ -6,22 +6,17 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
-from xml.etree import ElementTree
 
 import pandas as pd
 
 from fgdg.errors import FgdgError, listing, require
-from fgdg.formats.files import write_json, write_text
 from fgdg.images.inputs import Region, open_image
 from fgdg.images.reading import UnreadableImage
-from fgdg.version import __version__
 
 log = logging.getLogger(__name__)
 
 EMPTY = "empty"
 """The status of an image in which the detector found no animal."""
-_WHOLE = [0.0, 0.0, 1.0, 1.0]
 
 
 class Detections:
@@ -90,62 +85,6 @@ def with_boxes(table: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
     if "status" not in table:
         table = table.assign(answer=table["label"], status=table["label"].map(lambda _: "sure", na_action="ignore"))
     return table.assign(status=table["status"].astype(object).where(cropped, EMPTY))
-
-
-def write_megadetector(table: pd.DataFrame, file: Path, folders: Sequence[Path], found: Detections | None) -> None:
-    """Give each box its answer or else its status. Without `found`, an image is one box."""
-    verdicts = table.get("answer", table["label"]).astype(object).fillna(table.get("status", table["label"]))
-    numbers = {name: str(number) for number, name in enumerate(sorted(verdicts[table["label"].notna()].unique()))}
-    confidences = table["probability"]
-    if "status" in table:  # The likeliest class nearly always lies in the group that is answered.
-        confidences = confidences.where(verdicts != table["coarse"], table["coarse_probability"])
-    classified = [
-        [[numbers[verdict], round(confidence, 4)]] if pd.notna(label) else None
-        for label, verdict, confidence in zip(table["label"], verdicts, confidences, strict=True)
-    ]
-    if found is None:
-        content: dict[str, Any] = {"info": {"format_version": "1.4"}, "detection_categories": {"1": "animal"}}
-        start, content["images"] = folders[0] if len(folders) == 1 else None, []
-        for path, error, classes in zip(map(Path, table["path"]), table["error"], classified, strict=True):
-            name = (path.relative_to(start) if start and path.is_relative_to(start) else path).as_posix()
-            box = {"category": "1", "conf": 1.0, "bbox": _WHOLE, "classifications": classes}
-            result = {"detections": [box]} if classes else {"failure": error, "detections": None}
-            content["images"].append({"file": name, **result})
-    else:
-        content = found.content
-        content.pop("classification_category_descriptions", None)
-        for image in content["images"]:  # Another classifier's numbers would stand for our names.
-            for detection in image.get("detections") or ():
-                detection.pop("classifications", None)
-        for detection, classes in zip(found.labelled, classified, strict=True):
-            if detection is not None and classes:
-                detection["classifications"] = classes
-    content.setdefault("info", {})["classifier"] = f"fgdg {__version__}"
-    write_json(file, content | {"classification_categories": {number: name for name, number in numbers.items()}})
-
-
-def write_label_studio(table: pd.DataFrame, classes: Sequence[str], file: Path) -> None:
-    """A task for each image with its likeliest class, and beside them the XML for the project's labelling interface."""
-    rows = (
-        table[table["label"].notna()].sort_values("probability", ascending=False).drop_duplicates("path").sort_index()
-    )
-    # Label Studio serves the files of a storage, which is a folder inside its root.
-    storage = Path(os.path.commonpath([Path(path).resolve().parent for path in table["path"]]))
-    log.info("for Label Studio, serve local files from %s, and add %s as a source storage", storage.parent, storage)
-    tasks = []
-    for row in rows.to_dict("records"):
-        address = quote(os.fsencode(Path(row["path"]).resolve().relative_to(storage.parent).as_posix()))
-        data = {"image": f"/data/local-files/?d={address}", "path": row["path"], "status": row.get("status", "")}
-        choice = {"from_name": "label", "to_name": "image", "type": "choices", "value": {"choices": [row["label"]]}}
-        guess = {"model_version": f"fgdg {__version__}", "score": round(row["probability"], 4), "result": [choice]}
-        tasks.append({"data": data, "predictions": [guess]})
-    view = ElementTree.Element("View")
-    ElementTree.SubElement(view, "Image", name="image", value="$image")
-    choices = ElementTree.SubElement(view, "Choices", name="label", toName="image")
-    choices.extend(ElementTree.Element("Choice", value=name) for name in classes)
-    ElementTree.indent(view)
-    write_text(file, json.dumps(tasks, indent=1) + "\n")
-    write_text(file.with_suffix(".xml"), ElementTree.tostring(view, encoding="unicode") + "\n")
 
 
 def _checked(box: Sequence[float]) -> tuple[float, float, float, float]:

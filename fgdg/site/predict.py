@@ -1,7 +1,6 @@
 """Labelling images with a checkpoint."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fgdg.errors import FgdgError, require, setting
+from fgdg.errors import FgdgError, setting
 from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.audit import UNKNOWN, Labels
-from fgdg.formats.destinations import output_file
-from fgdg.formats.tables import write_csv
 from fgdg.images.finding import find_images, given_folders
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
 from fgdg.site import exchange
 from fgdg.site.class_names import excluded_classes, with_groups
+from fgdg.site.deliveries import Deliveries
 from fgdg.site.labels import TYPICAL, Tables, read_labels
 from fgdg.site.site import (
     check_readable,
@@ -28,7 +26,6 @@ from fgdg.site.site import (
     warn_if_never_sure,
     without_learned,
 )
-from fgdg.site.sorting import check_sort_folder, sort_images
 
 log = logging.getLogger(__name__)
 
@@ -78,14 +75,9 @@ def predict(
     inputs, folders = find_images(images), given_folders(images)
     task = with_groups(model.task, groups, new_classes)
     excluded = excluded_classes(model.task, classes, new_classes)
-    file = None if output is None else _spare_manifest(output_file(output, ".csv"))
-    megadetector = megadetector and output_file(megadetector, ".json", "megadetector")
-    label_studio = label_studio and output_file(label_studio, ".json", "label_studio")
-    jsons = [Path(each).expanduser().resolve() for each in (detections, megadetector, label_studio) if each]
-    require(len(set(jsons)) == len(jsons), "megadetector" if megadetector else "label_studio", jsons[-1:], "a new file")
-    if (sort or jsons) and not all(isinstance(image, str) for image in inputs):
-        raise FgdgError("images in memory have no files to sort or to list", "give files or folders")
-    sort = sort and check_sort_folder(sort, folders)
+    read = [labels, classes, groups, detections]
+    deliveries = Deliveries(output, sort, link, megadetector, label_studio, folders=folders, inputs=read)
+    deliveries.check_images(inputs)
     found = exchange.Detections(Path(detections).expanduser(), folders, min_detection) if detections else None
 
     if model.temperature is None:
@@ -105,14 +97,7 @@ def predict(
     table = model.label(crops, top_k, batch_size, answerer, task, excluded)
     table = table if boxes is None else exchange.with_boxes(table, boxes)
     check_readable(table["error"].dropna().tolist(), len(table), "; the column `error` says why")
-    if file is not None:
-        write_csv(table, file)
-    if megadetector:
-        exchange.write_megadetector(table, Path(megadetector), folders, found)
-    if label_studio:
-        exchange.write_label_studio(table, task.classes, Path(label_studio))
-    if sort:
-        sort_images(table, Path(sort), link)
+    deliveries.write(table, task, found and found.content, found and found.labelled)
     return table
 
 
@@ -129,15 +114,3 @@ def _set_thresholds(answerer: Answerer, model: Model, rows: pd.DataFrame, batch_
     fine = class_numbers(audit.rows["label"], model.task.classes)
     said = Labels(np.where(fine < 0, UNKNOWN, fine), np.ones(len(fine), bool), np.zeros(len(fine), bool))
     answerer.thresholds = answerer.earned(answerer.evidence(audit), False, said)
-
-
-def _spare_manifest(file: Path) -> Path:
-    """A manifest has the columns path and label too, and may well be called labels.csv."""
-    if file.is_file():
-        with file.open(errors="replace") as stream:
-            words = set(re.findall(r"[a-z]+", stream.read(4096).replace("\0", "").lower()))
-        if {"path", "label"} <= words and "probability" not in words:
-            raise FgdgError(
-                f"{file} looks like a manifest, and would be replaced", f"choose another {setting('output')}"
-            )
-    return file

@@ -3,14 +3,13 @@
 import logging
 import math
 import os
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fgdg.errors import FgdgError, setting, typing_flags
+from fgdg.errors import FgdgError, quoted, setting, typing_flags
 from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.neighbours import nearest
 from fgdg.evaluation.outputs import Outputs
@@ -103,7 +102,7 @@ def command(name: str, *arguments: Any, **settings: Any) -> str:
     named = [setting(key, _plain(value)) for key, value in settings.items() if value is not None]
     if typing_flags():
         words = [str(word) for each in arguments for word in (each if isinstance(each, list) else [each])]
-        return " ".join(["fgdg", name, *(shlex.quote(f"./{w}" if w.startswith("-") else w) for w in words), *named])
+        return " ".join(["fgdg", name, *(quoted(f"./{w}" if w.startswith("-") else w) for w in words), *named])
     return f"fgdg.{name}({', '.join([*(repr(_plain(each)) for each in arguments), *named])})"
 
 

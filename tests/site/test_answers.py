@@ -49,21 +49,6 @@ def test_a_site_has_its_own_classes_and_groups(sites, tmp_path):
         fgdg.predict(sites.model, sites.alike, classes=["<b>", "blue jey"])
 
 
-@pytest.mark.parametrize("link", [False, True])
-def test_sorting_neither_moves_nor_overwrites(sites, tmp_path, link):
-    files = [sites.alike / "000.png", sites.alike / "100.png", sites.novel / "000.png"]
-    (tmp_path / "blue jay").mkdir()
-    (tmp_path / "blue jay" / "100.png").write_text("mine")
-    for _ in range(2):
-        fgdg.predict(sites.model, files, sort=tmp_path, link=link, max_error=0.2)
-    found = {file.relative_to(tmp_path).as_posix(): file.read_bytes() for file in tmp_path.rglob("*.png")}
-    names = "%3Cb%3E/000.png", "blue jay/100_2.png", "_unknown/000.png"
-    assert found == dict(zip(names, map(Path.read_bytes, files), strict=True)) | {"blue jay/100.png": b"mine"}
-    assert (tmp_path / names[0]).is_symlink() == link
-    with pytest.raises(fgdg.FgdgError, match="outside"):
-        fgdg.predict(sites.model, tmp_path, sort=tmp_path / "inside")
-
-
 def test_megadetectors_boxes_are_labelled_and_written_back(sites, tmp_path):
     (folder := tmp_path / "camera" / "day 1").mkdir(parents=True)
     photo = Image.new("RGB", (16, 8))
@@ -108,7 +93,7 @@ def test_whole_images_go_to_timelapse_and_label_studio(sites, tmp_path, monkeypa
     results, view = [task["predictions"][0]["result"][0] for task in tasks], ElementTree.parse("tasks.xml")
     assert [result["value"]["choices"][0] for result in results] == sites.model.predict(sites.novel)["label"].tolist()
     assert (results[0]["from_name"], results[0]["to_name"]) == tuple(map(view.find("Choices").get, ("name", "toName")))
-    assert [choice.get("value") for choice in view.iter("Choice")] == sites.model.task.classes
+    assert [choice.get("value") for choice in view.iter("Choice")] == [*sites.model.task.classes, "unknown"]
 
 
 def test_ctrl_c_leaves_the_earlier_table_and_no_traceback(sites, tmp_path, monkeypatch, capsys):
