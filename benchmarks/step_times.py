@@ -13,7 +13,7 @@ from typing import Any
 
 _CASES = [("ERM", "resnet18"), ("HSSH", "resnet18"), ("HSSH", "vmamba_mini"), ("FACTDML", "resnet18")]
 _BATCH, _SIDE = 16, 64
-_STEPS, _WARM_UP = 18, 2
+_STEPS, _WARM_UP = 9, 2
 
 
 def _train() -> None:
