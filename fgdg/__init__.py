@@ -7,9 +7,10 @@ from fgdg.errors import FgdgError
 from fgdg.version import __version__
 
 if TYPE_CHECKING:
-    from fgdg.api import check, fit, load_model, load_run, report
+    from fgdg.api import check, fit, load_model, load_run
     from fgdg.model.export import export
     from fgdg.model.zero_shot import zero_shot
+    from fgdg.reports.report import report
     from fgdg.site.adapt import adapt
     from fgdg.site.assess import assess
     from fgdg.site.predict import predict
@@ -42,6 +43,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import only what is used, so that `import fgdg` and `fgdg --help` are instant."""
+    if name == "Run":
+        return import_module("fgdg.training.run").Run
     if name in __all__:
         return getattr(import_module("fgdg.api"), name)
     if name in ("analysis", "backbones", "callbacks", "data", "losses", "methods", "ops"):

@@ -2,49 +2,53 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from fgdg.errors import FgdgError, setting
-from fgdg.formats.files import is_plain, plain
-from fgdg.formats.results import Results
-from fgdg.formats.run_folders import newest
-from fgdg.reports.report import report as report
-from fgdg.training import recipes
 from fgdg.training.process import preserved, quieten
-from fgdg.training.run import Run
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Importing these takes seconds.
     from torch import nn
 
     from fgdg.methods import Method
     from fgdg.model.model import Model
     from fgdg.training.check import Check
+    from fgdg.training.run import Run
     from fgdg.training.settings import Settings
 
 Configs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
-_WRAPPED = {
-    "adapt": "fgdg.site.adapt:adapt",
-    "assess": "fgdg.site.assess:assess",
-    "calibrate": "fgdg.training.calibrate:calibrate",
-    "evaluate": "fgdg.training.evaluate:evaluate",
-    "explain": "fgdg.training.explain:explain",
-    "export": "fgdg.model.export:export",
-    "predict": "fgdg.site.predict:predict",
-    "sweep": "fgdg.sweeps.sweep:sweep",
-    "zero_shot": "fgdg.model.zero_shot:zero_shot",
+MODULES = {
+    "adapt": "fgdg.site.adapt",
+    "assess": "fgdg.site.assess",
+    "calibrate": "fgdg.training.calibrate",
+    "download": "fgdg.data.download",
+    "evaluate": "fgdg.training.evaluate",
+    "explain": "fgdg.training.explain",
+    "export": "fgdg.model.export",
+    "predict": "fgdg.site.predict",
+    "report": "fgdg.reports.report",
+    "sweep": "fgdg.sweeps.sweep",
+    "zero_shot": "fgdg.model.zero_shot",
 }
-"""Functions that are offered as they are, apart from giving the process back. Importing them takes seconds."""
+"""Where the other functions are written. Their keyword arguments are the flags of the commands of the same names."""
+
+
+def function(name: str) -> Callable[..., Any]:
+    """One of those functions as it is written. A command needs no more, since its process ends with it."""
+    return resolve_name(f"{MODULES[name]}:{name}")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _WRAPPED:
+    if name not in MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "report":  # It changes nothing in the process, and so need not wait for torch.
+        return function(name)
     with preserved():
-        return preserved()(resolve_name(_WRAPPED[name]))
+        return preserved()(function(name))
 
 
 def fit(
@@ -64,7 +68,7 @@ def fit(
     ckpt_path: str | Path | None = None,
     init_from: str | Path | None = None,
     time_limit: str | float | None = None,
-) -> Run:
+) -> "Run":
     """Train a model, and test it on the domains that it has not seen. This is `fgdg fit`.
 
     ```python
@@ -95,7 +99,8 @@ def fit(
         from fgdg.training import fitting
 
         own = {
-            "model.backbone": backbone if backbone is None or isinstance(backbone, str) else copy.deepcopy(backbone),
+            "model": method,
+            "model.backbone": copy.deepcopy(backbone),
             "data.sources": sources,
             "data.targets": targets,
             "seed_everything": seed,
@@ -106,16 +111,20 @@ def fit(
         }
         figures = {"enabled": figures} if isinstance(figures, bool) else figures
         sections = {"model": model, "data": data, "trainer": trainer, "figures": figures}
-        return fitting.fit(_settings("fit", source, config, method, _named(sections, own)))
+        return fitting.fit(_settings("fit", source, config, _named(sections, own)))
 
 
-def load_run(folder: str | Path, *, backbone: "nn.Module | None" = None) -> Run:
+def load_run(folder: str | Path, *, backbone: "nn.Module | None" = None) -> "Run":
     """A finished run, of this release or an earlier one.
 
     Args:
         folder: The run's folder, such as `runs/mine/version_0`, or the one above it for its newest finished run.
         backbone: As for `load_model`.
     """
+    from fgdg.formats.results import Results
+    from fgdg.formats.run_folders import newest
+    from fgdg.training.run import Run
+
     file = newest(Path(folder).expanduser(), "results.json")
     if file is None:
         raise FgdgError(
@@ -170,7 +179,7 @@ def check(
         from fgdg.training.job import build_data
 
         named = _named({"data": data}, {"data.sources": sources, "data.targets": targets, "seed_everything": seed})
-        settings = _settings("check", source, config, None, named)
+        settings = _settings("check", source, config, named)
         folder = None if output is None else Path(output).expanduser()
         given = {} if backbone is None else {"backbone": copy.deepcopy(backbone)}
         return check_data(build_data(settings), folder, labels, {**(model or {}), **given})
@@ -184,60 +193,18 @@ def _named(sections: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any
             other = f"; its name goes in {setting('model')}" if section == "model" else ""
             raise FgdgError(f"`{section}` cannot be {values!r}", f"it must be a dict of arguments{other}")
         named |= {f"{section}.{name}": value for name, value in (values or {}).items()}
-    named |= {name: value for name, value in own.items() if value is not None}
-    return {name: plain(value) if is_plain(value) else value for name, value in named.items()}
+    return named | {name: value for name, value in own.items() if value is not None}
 
 
-def _settings(command: str, source: Any, config: Configs, method: Any, named: dict[str, Any]) -> "Settings":
-    """Send plain values through the parser of the command line, and hand objects past it."""
+def _settings(command: str, source: Any, config: Configs, named: dict[str, Any]) -> "Settings":
     from fgdg.data import DomainData
+    from fgdg.formats.files import is_plain, plain
+    from fgdg.training.recipes import Config, as_list
     from fgdg.training.settings import read_settings
 
     quieten()
+    named = {name: plain(value) if is_plain(value) else value for name, value in named.items()}
     if isinstance(source, DomainData):
         changes = {name.removeprefix("data."): named.pop(name) for name in list(named) if name.startswith("data.")}
         source = source.replaced(**changes, seed=named.setdefault("seed_everything", source.seed))
-    configs = [config] if isinstance(config, str | os.PathLike) else config or []
-    args = [word for each in configs for word in recipes.config_words(each)]
-    objects = {name: value for name, value in named.items() if not is_plain(value)}
-    if isinstance(method, type):
-        objects["model"], method = method, _nearest_importable(method)
-    if not isinstance(method, str | None):
-        raise FgdgError(
-            f"{setting('model')} cannot be an instance of {type(method).__name__}",
-            "give a method's name or class, and its arguments in `model`; an instance trains under your own Trainer",
-        )
-    if method is not None:
-        args += recipes.layer({"model": {"class_path": method}})
-    if "model" in objects and str(method).rpartition(".")[2] != objects["model"].__name__:
-        # The parser cannot see a class that is defined in a function, so its own arguments go past it too.
-        own = vars(objects["model"]).get("__init__")
-        names = own.__code__.co_varnames[: own.__code__.co_argcount + own.__code__.co_kwonlyargcount] if own else ()
-        objects |= {f"model.{name}": named[f"model.{name}"] for name in names if f"model.{name}" in named}
-    args += recipes.layer(_nested({name: value for name, value in named.items() if name not in objects}))
-    return read_settings(command, args, source=source, objects=objects)
-
-
-def _nearest_importable(method: type) -> str:
-    from fgdg.extensions import imported
-    from fgdg.methods import Method
-
-    if not issubclass(method, Method):
-        raise FgdgError(
-            f"{setting('model')} cannot be {method.__name__}", "it must be a subclass of fgdg.methods.Method"
-        )
-    paths = {f"{each.__module__}.{each.__qualname__}": each for each in method.__mro__ if issubclass(each, Method)}
-    return next(path for path, each in paths.items() if imported(path) is each)
-
-
-def _nested(named: Mapping[str, Any]) -> dict[str, Any]:
-    config: dict[str, Any] = {}
-    for name, value in named.items():
-        *sections, last = name.split(".")
-        if sections[:1] in (["model"], ["data"]):
-            sections.insert(1, "init_args")
-        place = config
-        for section in sections:
-            place = place.setdefault(section, {})
-        place[last] = value
-    return config
+    return read_settings(command, [*map(Config, as_list(config)), named], source)

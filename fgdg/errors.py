@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-__all__ = ["FgdgError"]
-
 NO_VALUE: Any = object()
 Spelling = Callable[[str, Any], str]
 

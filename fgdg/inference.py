@@ -1,6 +1,5 @@
-"""The import path that these two had in release 0.1."""
+"""Opening finished runs for the figures of `fgdg.analysis`."""
 
-from fgdg.model.loading import load_model
 from fgdg.training.explain import load_studies
 
-__all__ = ["load_model", "load_studies"]
+__all__ = ["load_studies"]

@@ -103,7 +103,7 @@ def test_a_call_leaves_the_process_as_it_was(fit, moths, monkeypatch, capsys):
         ({"data": {"batch_size": 0}}, "data['batch_size'] cannot be 0"),
         ({"trainer": {"max_epoch": 3}}, "unknown option trainer['max_epoch']"),
         ({"trainer": {"callback": [Callback()]}}, "unknown option trainer['callback']"),
-        ({"trainer": {"logger": "CSVLogger"}}, "CSVLogger needs the argument save_dir"),
+        ({"trainer": {"logger": "CSVLogger"}}, "required: save_dir"),
         ({"data": {"transforms": print}}, "unknown option data['transforms']"),
         ({"model": {"optimizer": torch.optim.SGD}}, "model['optimizer'] cannot be"),
         ({"method": nn.Identity()}, "`method` cannot be an instance"),

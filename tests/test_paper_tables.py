@@ -7,11 +7,12 @@ import pytest
 import torch
 import yaml
 
+from fgdg.cli.training import read
 from fgdg.data import DomainData, Folder
 from fgdg.sweeps.jobs import lay_out
+from fgdg.sweeps.preflight import roles
 from fgdg.sweeps.sweep_file import Layer, read_sweep
 from fgdg.training.recipes import CONFIGS
-from fgdg.training.settings import read_settings
 from tests.methods.support import backbone_for, trainer_with
 
 TABLES = sorted(path.name for path in (CONFIGS / "sweeps").glob("*_table*.yaml"))
@@ -22,7 +23,7 @@ def distinct_rows():
     """Rows that differ only in their benchmark's images are the same step here."""
     rows = {}
     for table in TABLES:
-        jobs = lay_out(read_sweep(table), Layer())
+        jobs = lay_out(read_sweep(table), Layer(), roles)
         recipe = yaml.safe_load(jobs[0].configs[0].read_bytes())
         for job in jobs:
             own = {flag: value for flag, value in job.flags.items() if flag not in ("data.sources", "data.targets")}
@@ -33,11 +34,11 @@ def distinct_rows():
 
 @pytest.mark.parametrize("job", distinct_rows())
 def test_a_row_takes_a_step(job, moths):
-    settings = read_settings("fit", job.arguments())
+    settings = read("fit", job.arguments())
     given = {name: value for name, value in settings.arguments_of("data").items() if name in SHARED}
-    roles = {"sources": ["poster"] if given["sources"] else None, "targets": ["woodcut"]}  # HSSH's tasks name one.
+    domains = {"sources": ["poster"] if given["sources"] else None, "targets": ["woodcut"]}  # HSSH's tasks name one.
     small = {"root": moths, "image_size": 32, "batch_size": 6, "num_workers": 0, "verify": False}
-    data, method = Folder(**given | roles | small), settings.class_of("model")
+    data, method = Folder(**given | domains | small), settings.class_of("model")
     tiny = {"task": data.task, "backbone": backbone_for(method), "warmup": 0}  # A warm-up's first rate is 0.
     model = method.for_weights(**settings.arguments_of("model") | tiny)
     before = [weight.clone() for weight in model.parameters()]

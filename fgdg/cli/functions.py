@@ -1,50 +1,123 @@
-"""A typed function as a command."""
+"""A function of `cli/commands.py` as a command.
 
+Its flags are its own keyword arguments. If it takes `**options`, they are also those of the library's function of the
+same name, so that each argument is typed and described in one place.
+"""
+
+import argparse
+import ast
 import inspect
+import os
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from importlib.resources import files
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 import docstring_parser
 
+from fgdg import api
+from fgdg.cli.words import asks_for_help, split
+from fgdg.errors import FgdgError, setting
 from fgdg.extensions import import_named
-from fgdg.training.parser import ShortErrors
+from fgdg.formats.yaml_text import read_names, read_value
+from fgdg.training.parser import Parser
+
+_OF_PYTHON = ("overrides", "launch")
+"""The arguments of `fgdg.sweep` that its command sets from other flags."""
 
 
-def call(function: Callable[..., Any], prog: str, args: Sequence[str], **fixed: Any) -> None:
-    """Run a typed function from a command line. Its docstring is the help.
+def call(command: Callable[..., None], args: Sequence[str]) -> None:
+    """Run `command` with the words that follow its name."""
+    name = command.__name__
+    own = list(inspect.signature(command).parameters.values())
+    inherits = any(parameter.kind is parameter.VAR_KEYWORD for parameter in own)
+    if asks_for_help(args):
+        _print_help(command, inherits)
+        sys.exit(0)
+    inherited = inspect.signature(api.function(name)).parameters.values() if inherits else ()
+    types = {each.name: each.annotation for each in (*inherited, *own) if each.kind is each.KEYWORD_ONLY}
+    alone, flags = split(args, [flag for flag, kind in types.items() if kind is bool])
+    _check_count(name, own, alone)
 
-    Parameters without a default are positional on the command line, unless they are keyword-only. A `*paths`
-    parameter takes one word or more, as typed. The keyword-only arguments in `fixed` get no flag.
-    """
-    # jsonargparse looks the name up in the packages above, and finding `fgdg.predict` would import torch for --help.
-    function.__qualname__ = prog
-    docstring = docstring_parser.parse(function.__doc__ or "")
-    parser = ShortErrors(prog=prog, description=docstring.description)
-    parameters = inspect.signature(function).parameters.values()
-    flags: set[str | int] = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
-    parser.add_function_arguments(function, as_positional=True, as_group=False, skip={*flags})
-    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
-    if rest:
-        helps = {entry.arg_name.lstrip("*"): entry.description for entry in docstring.params}
-        parser.add_argument(rest, nargs="+", help=helps.get(rest))
-    others: set[str | int] = {p.name for p in parameters if p.name not in flags or p.name in fixed}
-    parser.add_function_arguments(function, as_group=False, skip=others)
-    if any(p.name.startswith("ckpt") for p in parameters):
-        parser.add_argument(
-            "--import", action="append", metavar="MODULE", help="Your own code that the checkpoint needs."
-        )
-    switches = {f"--{p.name}" for p in parameters if p.annotation is bool}
-    values = parser.instantiate(parser.parse_args(switched(args, switches))).as_dict()
-    for module in values.pop("import", None) or ():
-        import_named(module)
-    leading = [values.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-    function(*leading, *values.pop(rest, ()), **values, **fixed)
+    prog = f"fgdg {name}"
+    values: dict[str, Any] = {}
+    for flag, text in flags:
+        group, _, key = flag.partition(".")
+        if "overrides" in types and (flag in ("data", "import") or key):
+            values.setdefault("overrides", {})[flag] = read_names(text) if flag == "import" else text
+        elif flag == "import" and _takes_checkpoint(command):
+            for module in read_names(text) or ():
+                import_named(module)
+        elif key and dict in map(get_origin, _members(types.get(group))):
+            values.setdefault(group, {})[key] = read_value(flag, text)
+        elif flag in types and flag not in _OF_PYTHON:
+            values[flag] = _value(prog, flag, text, types[flag])
+        else:
+            Parser(prog=prog).refuse_option(flag)
+    command(*alone, **values)
 
 
-def switched(args: Sequence[str], switches: set[str]) -> list[str]:
-    """`--dry_run` alone is `--dry_run true`."""
-    answers = ("true", "false", "yes", "no")
-    return [
-        f"{word}=true" if word in switches and following.lower() not in answers else word
-        for word, following in zip(args, [*args[1:], ""], strict=False)
-    ]
+def _check_count(name: str, parameters: list[inspect.Parameter], words: list[str]) -> None:
+    """A `*paths` parameter takes one word or more."""
+    wanted = [each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.VAR_POSITIONAL)]
+    if len(words) < len(wanted):
+        missing = wanted[len(words)].name.upper()
+        raise FgdgError(f"{name} needs {missing}", f"`fgdg {name} {setting('help')}` says what that is")
+    if len(words) > len(wanted) and not any(each.kind is each.VAR_POSITIONAL for each in wanted):
+        raise FgdgError(f"{name} does not take {words[-1]}", "a flag takes one value; quote a list, as in '[a, b]'")
+
+
+def _members(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+def _value(prog: str, flag: str, text: str, kind: Any) -> Any:
+    """A flag's value. Names and paths stay as they were typed, alone or in a list."""
+    kinds = _members(kind)
+    value: Any = text
+    if {list, Sequence} & set(map(get_origin, kinds)):
+        # `Path.exists` raises on a list that is too long for a file's name.
+        is_list = text.startswith("[") and not os.path.exists(text)  # noqa: PTH110
+        value = read_names(text) if is_list or str not in kinds else text
+    if kind is Any or (str in kinds and bool not in kinds):
+        return None if text == "null" and NoneType in kinds else value
+    parser = Parser(prog=prog)
+    parser.add_argument(f"--{flag}", type=kind)
+    return parser.check({flag: value})[flag]
+
+
+def _takes_checkpoint(command: Callable[..., None]) -> bool:
+    return any(name.startswith("ckpt") for name in inspect.signature(command).parameters)
+
+
+def _print_help(command: Callable[..., None], inherits: bool) -> None:
+    name = command.__name__
+    docstring = docstring_parser.parse(command.__doc__ or "")
+    parser = argparse.ArgumentParser(f"fgdg {name}", description=docstring.description)
+    meanings = {entry.arg_name: entry.description for entry in docstring.params}
+    for each in inspect.signature(command).parameters.values():
+        if each.kind in (each.POSITIONAL_OR_KEYWORD, each.VAR_POSITIONAL):
+            nargs = "+" if each.kind is each.VAR_POSITIONAL else None
+            parser.add_argument(each.name.upper(), nargs=nargs, help=meanings[each.name])
+    flags = _described_flags(api.MODULES[name], name) if inherits else {}
+    flags |= _described_flags(command.__module__, name)
+    if _takes_checkpoint(command):
+        flags["import"] = "Your own code that the checkpoint needs."
+    for flag, meaning in flags.items():
+        parser.add_argument(f"--{flag}", metavar="VALUE", help=meaning.replace("%", "%%"))
+    parser.print_help()
+
+
+def _described_flags(module: str, name: str) -> dict[str, str]:
+    """The meaning and default of a function's keyword arguments. Its file is read, since importing it takes seconds."""
+    source = files("fgdg").joinpath(module.removeprefix("fgdg.").replace(".", "/") + ".py").read_text(encoding="utf-8")
+    (function,) = (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef) and node.name == name)
+    docstring = docstring_parser.parse(ast.get_docstring(function) or "")
+    meanings = {entry.arg_name: entry.description or "" for entry in docstring.params}
+    described = {}
+    for argument, default in zip(function.args.kwonlyargs, function.args.kw_defaults, strict=True):
+        shown = f" (default: {default.value})" if isinstance(default, ast.Constant) and default.value else ""
+        if argument.arg not in _OF_PYTHON:
+            described[argument.arg] = meanings.get(argument.arg, "") + shown
+    return described

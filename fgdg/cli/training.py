@@ -1,14 +1,15 @@
-"""`fgdg fit`, `fgdg validate` and `fgdg test`."""
+"""`fgdg fit`, `validate`, `test` and `check`, whose flags are the settings of a run."""
 
 import logging
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from fgdg.errors import FgdgError
+from fgdg.cli.words import ANSWERS, Flags, asks_for_help, split
+from fgdg.errors import FgdgError, require
 
-if TYPE_CHECKING:
-    from fgdg.training.run import Run
+if TYPE_CHECKING:  # Importing it takes seconds, which the help does not wait for.
     from fgdg.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,24 @@ usage: fgdg {command} {path}--ckpt_path FILE [flags]
 
 --data.help Folder and --help_all list the other flags."""
 
+_CHECK = """\
+usage: fgdg check PATH [flags]             a folder of images, or a table that lists them
+       fgdg check --config NAME [flags]    as for `fgdg fit`
+
+Count and decode the images, list their faults and draw a contact sheet. Exit 1 if they cannot be trained on.
+
+  --data.root DIR          where a config's images are
+  --data.targets '[a, b]'  domains to keep unseen
+  --data.layout LEVELS     what the levels of the tree are, as in domain/split/class
+  --labels                 also list labels that are probably wrong, and near-duplicates; embeds each image once
+  --model.backbone NAME    the backbone for --labels, by default the quick recipe's; --model.pretrained takes a file
+  --seed_everything N      the seed of the validation split
+  --output DIR             the folder for check.txt and the contact sheets; by default runs/check
+
+Other flags of `fgdg fit` for the model and the trainer are ignored. --data.help Folder lists those for the data."""
+
 _HELP = {
+    "check": _CHECK,
     "fit": _FIT,
     "validate": _SCORE.format(command="validate", path="", summary="Score a checkpoint on its validation images."),
     "test": _SCORE.format(
@@ -61,69 +79,93 @@ _HELP = {
         "folders, or a table that lists labelled images.",
     ),
 }
-_SWITCHES = ("--print_config", "--help_all")
+_SWITCHES = ("print_config", "help_all", "labels")
+_NOT_OF_DATA = ("output", "labels", "model", "trainer", "figures", "init_from", "time_limit")
 
 
-def fit(args: list[str]) -> None:
-    """Train, and print the scores."""
-    settings = read("fit", args)
-    from fgdg.training import fitting, memory
+def run(command: str, args: Sequence[str]) -> None:
+    """Do what the command says, and print its scores or its report."""
+    if asks_for_help(args):
+        print(_HELP[command])
+        sys.exit(0)
+    if command == "check":
+        _check(args)
+        return
+    settings = read(command, args)
+    from fgdg.cli.scores import print_table
+    from fgdg.ops import ranks
+    from fgdg.training import fitting, memory, scoring
 
-    memory.keep_freed_memory()
-    _show(fitting.fit(settings))
-
-
-def validate(args: list[str]) -> None:
-    """Print a checkpoint's scores on its validation images."""
-    _score(read("validate", args))
-
-
-def test(args: list[str]) -> None:
-    """Print a checkpoint's scores on unseen images."""
-    _score(read("test", args))
+    if command == "fit":
+        memory.keep_freed_memory()
+    finished = fitting.fit(settings) if command == "fit" else scoring.score(settings)
+    if ranks.rank() == 0:
+        print_table(finished.results)
+        log.info("results are in %s", finished.folder)
 
 
 def read(command: str, args: Sequence[str]) -> "Settings":
     """The settings that the words after `command` add up to."""
-    if {"-h", "--help"} & set(args):
-        print(_HELP[command])
-        sys.exit(0)
-    paths, flags = split_off_paths(args)
+    return _settings(command, *split(args, _SWITCHES))
+
+
+def _check(args: Sequence[str]) -> None:
+    """Print the report, and raise the error that `fit` would."""
+    paths, flags = split(args, _SWITCHES)
+    own = {"output": "runs/check", "labels": "false"} | dict(flags)
+    require(own["labels"].lower() in ANSWERS, "labels", own["labels"], "true or false")
+    typed = {name: own.get(f"model.{name}") for name in ("backbone", "pretrained")}
+    model = {name: ANSWERS.get(text.lower(), text) for name, text in typed.items() if text}
+    settings = _settings("check", paths, [flag for flag in flags if flag[0].partition(".")[0] not in _NOT_OF_DATA])
+    from fgdg.training.check import check_data
+    from fgdg.training.job import build_data
+
+    found = check_data(build_data(settings), Path(own["output"]).expanduser(), ANSWERS[own["labels"].lower()], model)
+    print(found)
+    if found.refusal:
+        raise found.refusal
+
+
+def _settings(command: str, paths: list[str], flags: Flags) -> "Settings":
     if len(paths) > 1 or (paths and command == "validate"):
         raise FgdgError(f"{command} does not take {paths[-1]}", "a flag takes one value; quote a list, as in '[a, b]'")
+    from fgdg.formats.yaml_text import read_value, write_yaml
     from fgdg.training import memory, process
+    from fgdg.training.recipes import Config
 
+    layers = [
+        Config(text) if name == "config" else {name: read_value(name, text)}
+        for name, text in flags
+        if name != "print_config"
+    ]
     with memory.importing():
         from fgdg.training.settings import read_settings
 
     process.quieten()
-    return read_settings(
-        command, ["--help" if word == "--help_all" else word for word in flags], source=next(iter(paths), None)
-    )
+    for name, text in flags:
+        if name == "help_all" or name.endswith(".help"):
+            _print_options(command, layers, name, text)
+            sys.exit(0)
+    to_show = "print_config" in dict(flags)
+    settings = read_settings(command, layers, paths[0] if paths else None, to_show=to_show)
+    if to_show:
+        print(write_yaml(settings.values), end="")
+        sys.exit(0)
+    return settings
 
 
-def split_off_paths(args: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The words that are neither a flag nor its value, and the others."""
-    paths: list[str] = []
-    flags: list[str] = []
-    is_value = False
-    for word in args:
-        is_flag = not is_value and word.startswith("-")
-        (flags if is_flag or is_value else paths).append(word)
-        is_value = is_flag and "=" not in word and word not in _SWITCHES
-    return paths, flags
+def _print_options(command: str, layers: list[dict[str, Any]], flag: str, chosen: str) -> None:
+    """List the settings of every run, or those of the method, data module, logger or callback that was `chosen`."""
+    from fgdg.training import settings
+    from fgdg.training.parser import Parser
+    from fgdg.training.recipes import merge
 
-
-def _score(settings: "Settings") -> None:
-    from fgdg.training.scoring import score
-
-    _show(score(settings))
-
-
-def _show(run: "Run") -> None:
-    from fgdg.cli.scores import print_table
-    from fgdg.ops import ranks
-
-    if ranks.rank() == 0:
-        print_table(run.results)
-        log.info("results are in %s", run.folder)
+    settings.import_named(merge(layers))
+    section = flag.removesuffix(".help")
+    if section in settings.BASES:
+        parser = Parser(prog=f"fgdg {command}", add_help=False)
+        settings.add_class(parser, section, settings.find_class(section, chosen))
+        parser.print_help()
+    else:
+        words = ["--help"] if flag == "help_all" else [f"--{flag}", chosen]
+        settings.SettingsCLI(command, settings.BASES, {}).parser.parse_args(words)

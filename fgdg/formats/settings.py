@@ -44,16 +44,6 @@ _FREE_ON_RESUME = (
 )
 """These decide a result, but a run may go on with other values of them."""
 
-CORRECTED = {
-    "data.augment": None,
-    "data.batch_size_per_domain": False,
-    "data.batches": "mixed",
-    "data.squash": True,
-    "model.freeze_batch_norm": None,
-    "model.nesterov": True,
-}
-"""Settings that packaged recipes have gained since release 0.1, with the values that its runs and sweeps keep."""
-
 
 def decides_result(name: str) -> bool:
     """Whether runs that differ in this setting are different experiments."""

@@ -57,7 +57,11 @@ def assess(
         audit: How many to draw at random for the audit.
         labels: The audit's table, filled in. The accuracy is then measured, and the thresholds are set anew.
         new_classes: Labels that are meant, though they look like a misspelt class.
-        max_error: As for `predict`, like `classes`, `groups`, `batch_size` and `device`.
+        max_error: The share of the answers that may be wrong.
+        classes: Those that occur at the site, as a list or a file.
+        groups: A group for each class, as a dict or a table with the columns label and group.
+        batch_size: Images that go through the model at once.
+        device: Where a checkpoint's model runs: auto, cpu, cuda, cuda:N or mps.
 
     Returns:
         The content of assessment.json.

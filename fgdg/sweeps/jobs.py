@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,7 +19,7 @@ MOST_RUNS = 50_000
 
 
 @dataclass(frozen=True)
-class Job:
+class SweepJob:
     """One run of a sweep, and what starts it. The fields that `PlannedRun` has too are described there."""
 
     method: str
@@ -55,22 +55,29 @@ class Job:
             self.name, self.method, self.task, self.seed, self.point, self.folder, self.draw, self.drawn, self.validates
         )
 
-    def arguments(self) -> list[str]:
-        """Those of `fgdg fit`. A config overwrites what stands before it, and a class comes before its arguments."""
-        flags = sorted(self.flags.items(), key=lambda item: item[0] not in ("model", "data"))
+    def settings(self) -> list[tuple[str, str]]:
+        """Those of `fgdg fit` as they would be typed, in order. A class comes before its arguments."""
         return [
-            *([f"--import={names(self.imports)}"] if self.imports else []),
+            *([("import", names(self.imports))] if self.imports else []),
             # Lightning would take every GPU, and the batch would grow with the machine.
-            *([] if "trainer.devices" in self.flags else ["--trainer.devices=1"]),
-            *(f"--config={path}" for path in self.configs),
-            *(f"--{flag}={value}" for flag, value in flags),
-            f"--seed_everything={self.seed}",
+            *([] if "trainer.devices" in self.flags else [("trainer.devices", "1")]),
+            *(("config", str(path)) for path in self.configs),
+            *sorted(self.flags.items(), key=lambda item: item[0] not in ("model", "data")),
+            ("seed_everything", str(self.seed)),
         ]
 
+    def arguments(self) -> list[str]:
+        """The same, for the command line of its process."""
+        return [f"--{name}={text}" for name, text in self.settings()]
 
-def lay_out(asked: SweepFile, overrides: Layer) -> list[Job]:
+
+Roles = Callable[[SweepJob], tuple[list[str], list[str]]]
+"""Finds a job's sources and targets in its data."""
+
+
+def lay_out(asked: SweepFile, overrides: Layer, roles: Roles) -> list[SweepJob]:
     """Every run, seed by seed and draw by draw, so that a sweep that is cut short still fills a table."""
-    tasks, overrides = _tasks(asked, overrides)
+    tasks, overrides = _tasks(asked, overrides, roles)
     _limit(len(asked.seeds) * len(tasks) * len(asked.methods))
     layers = {
         (task, method): asked.shared.under(of_task).under(of_method).under(overrides)
@@ -87,7 +94,7 @@ def lay_out(asked: SweepFile, overrides: Layer) -> list[Job]:
         for job in _jobs(method, task, seed, layer, asked.draws)
     ]
     if "leave_one_domain_out" in asked.select_by:
-        jobs += _held_out_jobs(jobs)
+        jobs += _held_out_jobs(jobs, roles)
     order = {seed: place for place, seed in enumerate(asked.seeds)}
     jobs.sort(key=lambda job: (order[job.seed], job.draw or 0))
     if len({job.folder.lower() for job in jobs}) < len(jobs):
@@ -95,14 +102,14 @@ def lay_out(asked: SweepFile, overrides: Layer) -> list[Job]:
     return jobs
 
 
-def _tasks(asked: SweepFile, overrides: Layer) -> tuple[dict[str, Layer], Layer]:
+def _tasks(asked: SweepFile, overrides: Layer, roles: Roles) -> tuple[dict[str, Layer], Layer]:
     """The tasks by name, and the overrides that are left for their runs."""
     tasks = asked.tasks
     if tasks is None:
         method, of_method = next(iter(asked.methods.items()))
         layer = asked.shared.under(of_method).under(overrides)
         flags = layer.flags | {"data.targets": "[]"}
-        domains, _ = _roles(Job(method, EVERY_DOMAIN, 0, layer.configs, layer.imports, flags))
+        domains, _ = _roles(SweepJob(method, EVERY_DOMAIN, 0, layer.configs, layer.imports, flags), roles)
         tasks = {name: target_task(name) for name in domains}
         if "data.sources" in layer.flags:  # Only the domains that it names take part.
             overrides = replace(overrides, flags={k: v for k, v in overrides.flags.items() if k != "data.sources"})
@@ -114,22 +121,22 @@ def _tasks(asked: SweepFile, overrides: Layer) -> tuple[dict[str, Layer], Layer]
     return tasks, overrides
 
 
-def _jobs(method: str, task: str, seed: int, layer: Layer, draws: int) -> Iterator[Job]:
+def _jobs(method: str, task: str, seed: int, layer: Layer, draws: int) -> Iterator[SweepJob]:
     numbers = range(draws) if layer.search else [None]
     for values, draw in itertools.product(itertools.product(*layer.grid.values()), numbers):
         point = dict(zip(layer.grid, values, strict=True))
         drawn = {name: draw_value(one, name, seed, draw) if draw else None for name, one in layer.search.items()}
         flags = layer.flags | point | {name: value for name, value in drawn.items() if value is not None}
-        yield Job(method, task, seed, layer.configs, layer.imports, flags, point, draw, drawn)
+        yield SweepJob(method, task, seed, layer.configs, layer.imports, flags, point, draw, drawn)
 
 
-def _held_out_jobs(jobs: list[Job]) -> list[Job]:
+def _held_out_jobs(jobs: list[SweepJob], roles: Roles) -> list[SweepJob]:
     """For each job, a run without each of its sources. One that lacks A and B serves both of those targets."""
     known: dict[tuple[str, ...], tuple[list[str], list[str]]] = {}
-    extra: dict[str, Job] = {}
+    extra: dict[str, SweepJob] = {}
     for job in jobs:
         place = (job.task, *(job.flags.get(f"data.{name}", "") for name in ("sources", "targets", "root", "manifest")))
-        sources, targets = known[place] = known.get(place) or _roles(job)
+        sources, targets = known[place] = known.get(place) or _roles(job, roles)
         if len(sources) < 2:
             raise FgdgError(
                 f"the task {job.task} has only the source {listing(sources)}, so none can be left out",
@@ -145,13 +152,11 @@ def _held_out_jobs(jobs: list[Job]) -> list[Job]:
     return list(extra.values())
 
 
-def _roles(job: Job) -> tuple[list[str], list[str]]:
+def _roles(job: SweepJob, roles: Roles) -> tuple[list[str], list[str]]:
     """The job's sources and targets. If it lists both, its data need not be at hand."""
     sources, targets = (job.flags.get(f"data.{name}", "") for name in ("sources", "targets"))
     if sources.startswith("[") and targets.startswith("[") and (listed := read_names(sources)):
         return listed, read_names(targets) or []
-    from fgdg.sweeps.preflight import roles  # It imports torch.
-
     return roles(job)
 
 

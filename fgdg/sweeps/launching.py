@@ -13,16 +13,17 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from queue import SimpleQueue
+from typing import BinaryIO, Literal, NamedTuple
 
 from fgdg.errors import FgdgError, require, setting
 from fgdg.evaluation.intervals import with_interval
 from fgdg.formats.results import Results
-from fgdg.sweeps.jobs import Job
+from fgdg.sweeps.jobs import SweepJob
 
 log = logging.getLogger(__name__)
 
@@ -38,22 +39,14 @@ class Slot(NamedTuple):
     environment: dict[str, str]
 
 
-class _Child(NamedTuple):
-    job: Job
-    slot: Slot
-    process: subprocess.Popen[bytes]
-    started: float
-    log_start: int
-
-
-def command(job: Job, output: Path) -> list[str]:
+def command(job: SweepJob, output: Path) -> list[str]:
     """The command that starts `job`, or goes on with it."""
     place = [f"--trainer.default_root_dir={output.absolute() / job.folder}", "--ckpt_path=last"]
     quiet = [] if "trainer.enable_progress_bar" in job.flags else ["--trainer.enable_progress_bar=false"]
     return [sys.executable, "-m", "fgdg", "fit", *job.arguments(), *quiet, *place]
 
 
-def make_slots(devices: Sequence[int] | str | None, per_device: int, jobs: list[Job]) -> list[Slot]:
+def make_slots(devices: Sequence[int] | str | None, per_device: int, jobs: list[SweepJob]) -> list[Slot]:
     """`per_device` slots on the CPU, or on each group of as many GPUs as the largest of `jobs` takes."""
     counts = {job.flags.get("trainer.devices", "1") for job in jobs}
     devices_per_run = max([1, *(int(count) for count in counts if count.isdecimal())])
@@ -74,64 +67,94 @@ def make_slots(devices: Sequence[int] | str | None, per_device: int, jobs: list[
     return [Slot(slot.arguments, slot.environment | threads) for slot in slots]
 
 
-def run_jobs(jobs: list[Job], output: Path, slots: list[Slot], on_finish: Callable[[Job], None]) -> list[Job]:
+def run_jobs(
+    jobs: list[SweepJob], output: Path, slots: list[Slot], on_finish: Callable[[SweepJob], None]
+) -> list[SweepJob]:
     """Run each job once, and give those that failed. Stopping this process stops them too, and so does a full disk."""
-    waiting, free = deque(jobs), deque(slots)
-    children: list[_Child] = []
-    busy: set[str] = set()
-    failed, ended, full = [], 0, False
-    with _stopping(children):
-        while children or (waiting and not full):
-            full = full or (bool(waiting) and shutil.disk_usage(output).free < _LEAST_FREE_BYTES)
-            for job in [waiting.popleft() for _ in range(0 if full else min(len(waiting), len(free)))]:
-                with _open_log(output / job.folder) as stream:
-                    if not _lock(stream):
-                        waiting.append(job)
-                        if job.name not in busy:
-                            busy.add(job.name)
-                            log.info("%s: another process is running it", job.name)
-                    elif Results.of_fit(output / job.folder):
-                        ended += 1
-                        log.info("[%d/%d] %s: finished by another process", ended, len(jobs), job.name)
-                        on_finish(job)
-                    else:
-                        children.append(_start(job, output, free.popleft(), stream))
-            time.sleep(0.1)
-            for child in [child for child in children if child.process.poll() is not None]:
-                children.remove(child)
-                free.append(child.slot)
-                ended += 1
-                if _announce(child, output, f"[{ended}/{len(jobs)}]"):
-                    on_finish(child.job)
-                else:
-                    failed.append(child.job)
-                    # A run removes the file that did not fit, so the disk may no longer look full.
-                    full = full or any(words in _output_of(child, output) for words in _DISK_FULL)
-    if full:
+    launcher = _Launcher(output, slots, len(jobs))
+    outcomes = dict.fromkeys((job.folder for job in jobs), "waiting")
+    with ThreadPoolExecutor(len(slots)) as pool, launcher.stopping():
+        while "waiting" in outcomes.values() and not launcher.full:
+            started = {pool.submit(launcher.run, job): job for job in jobs if outcomes[job.folder] == "waiting"}
+            for future in as_completed(started):
+                outcomes[started[future].folder] = future.result()
+                if future.result() == "finished":
+                    on_finish(started[future])
+            time.sleep(0.1)  # Before another look at the jobs that another process is running.
+    undone = [job for job in jobs if outcomes[job.folder] != "finished"]
+    if launcher.full:
         raise FgdgError(
-            f"the disk that holds {output} is full, so {len(waiting) + len(failed)} of {len(jobs)} runs are undone",
+            f"the disk that holds {output} is full, so {len(undone)} of {len(jobs)} runs are undone",
             "make room, and the same sweep goes on from here",
         )
-    return failed
+    return undone
 
 
-@contextmanager
-def _stopping(children: list[_Child]) -> Iterator[None]:
-    """End the children on the way out. Meanwhile SIGTERM acts like Ctrl-C, in the one thread that can take signals."""
-    main = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if main else None
-    try:
-        yield
-    finally:
-        if main:
-            signal.signal(signal.SIGTERM, before)
-        for child in children:
-            child.process.terminate()
-        for child in children:
-            with suppress(subprocess.TimeoutExpired):
-                child.process.wait(10)
-            child.process.kill()
-            child.process.wait()
+class _Launcher:
+    """What the threads share. Each of them waits for one child at a time."""
+
+    def __init__(self, output: Path, slots: list[Slot], total: int) -> None:
+        self.output = output
+        self.counts = iter([f"[{number}/{total}]" for number in range(1, total + 1)])
+        self.free: SimpleQueue[Slot] = SimpleQueue()
+        for slot in slots:
+            self.free.put(slot)
+        self.children: list[subprocess.Popen[bytes]] = []
+        self.elsewhere: set[str] = set()
+        self.starting = threading.Lock()
+        self.stopped = self.full = False
+
+    def run(self, job: SweepJob) -> Literal["finished", "failed", "waiting"]:
+        """Run a job, unless another process has it. Only its results can tell whether it has finished."""
+        folder = self.output / job.folder
+        with self.starting:
+            self.full = self.full or shutil.disk_usage(self.output).free < _LEAST_FREE_BYTES
+            if self.stopped or self.full:
+                return "waiting"
+            with _open_log(folder) as stream:
+                if not _lock(stream):
+                    if job.name not in self.elsewhere:
+                        log.info("%s: another process is running it", job.name)
+                    self.elsewhere.add(job.name)
+                    return "waiting"
+                if Results.of_fit(folder):
+                    log.info("%s %s: finished by another process", next(self.counts), job.name)
+                    return "finished"
+                slot, log_start, began = self.free.get(), stream.tell(), time.monotonic()
+                child = _start(job, self.output, slot, stream)
+            self.children.append(child)
+        status = child.wait()
+        self.free.put(slot)
+        if results := Results.of_fit(folder):
+            log.info("%s %s: %s%.0f s", next(self.counts), job.name, _scores(results), time.monotonic() - began)
+            return "finished"
+        text = (folder / LOG).read_bytes()[log_start:].decode(errors="replace").strip()
+        if any(words in text for words in _DISK_FULL):  # A run removes the file that did not fit.
+            self.full = True
+        _, marked, message = f"\n{text}".rpartition("\nerror: ")
+        cause = message if marked else text.rpartition("\n")[2] if status > 0 else "it was stopped by a signal"
+        if not self.stopped:
+            log.warning("%s %s failed: %s\n  its output is in %s", next(self.counts), job.name, cause, folder / LOG)
+        return "failed"
+
+    @contextmanager
+    def stopping(self) -> Iterator[None]:
+        """End the children on the way out. Meanwhile SIGTERM acts like Ctrl-C, if this thread can take signals."""
+        main = threading.current_thread() is threading.main_thread()
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler) if main else None
+        try:
+            yield
+        finally:
+            if main:
+                signal.signal(signal.SIGTERM, before)
+            with self.starting:
+                self.stopped = True
+            for child in self.children:
+                child.terminate()
+            for child in self.children:
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(10)
+                child.kill()
 
 
 def _gpus(devices: str) -> list[str]:
@@ -168,10 +191,9 @@ def _lock(stream: BinaryIO) -> bool:
     return True
 
 
-def _start(job: Job, output: Path, slot: Slot, stream: BinaryIO) -> _Child:
+def _start(job: SweepJob, output: Path, slot: Slot, stream: BinaryIO) -> subprocess.Popen[bytes]:
     log.info("%s: %s", job.name, "resuming" if any((output / job.folder).glob("*/last.ckpt")) else "starting")
-    log_start = stream.tell()
-    process = subprocess.Popen(
+    return subprocess.Popen(
         [*command(job, output), *slot.arguments],
         stdin=subprocess.DEVNULL,
         stdout=stream,
@@ -179,24 +201,8 @@ def _start(job: Job, output: Path, slot: Slot, stream: BinaryIO) -> _Child:
         # Under any other job name, Lightning would take a SLURM allocation's tasks for this run's ranks.
         env={**os.environ, **slot.environment, "PYTHONIOENCODING": "utf-8", "SLURM_JOB_NAME": "interactive"},
     )
-    return _Child(job, slot, process, time.monotonic(), log_start)
 
 
-def _announce(child: _Child, output: Path, count: str) -> bool:
-    """Say how a child ended, and whether it finished. Only its results can tell."""
-    folder = output / child.job.folder
-    if results := Results.of_fit(folder):
-        scores = {"val": results["val"], **results["targets"]}
-        shown = "".join(f"{name} {with_interval(one['top1'], one['n'])}, " for name, one in scores.items() if one["n"])
-        log.info("%s %s: %s%.0f s", count, child.job.name, shown, time.monotonic() - child.started)
-        return True
-    text = _output_of(child, output)
-    _, marked, message = f"\n{text}".rpartition("\nerror: ")
-    status = child.process.returncode
-    cause = message if marked else text.rpartition("\n")[2] if status > 0 else "it was stopped by a signal"
-    log.warning("%s %s failed: %s\n  its output is in %s", count, child.job.name, cause, folder / LOG)
-    return False
-
-
-def _output_of(child: _Child, output: Path) -> str:
-    return (output / child.job.folder / LOG).read_bytes()[child.log_start :].decode(errors="replace").strip()
+def _scores(results: Results) -> str:
+    scores = {"val": results["val"], **results["targets"]}
+    return "".join(f"{name} {with_interval(one['top1'], one['n'])}, " for name, one in scores.items() if one["n"])

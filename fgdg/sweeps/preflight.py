@@ -1,19 +1,19 @@
-"""Finding a sweep's mistyped flags and missing data before its first run starts."""
+"""What a sweep learns from its runs' classes and data before the first run starts. Only this needs torch."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fgdg.data import DomainData
-from fgdg.data.domains import choose_roles
 from fgdg.errors import FgdgError
-from fgdg.sweeps.jobs import Job
-from fgdg.training.job import build_data
+from fgdg.formats.settings import as_text, flatten
+from fgdg.formats.yaml_text import read_value
+from fgdg.sweeps.jobs import SweepJob
+from fgdg.training.defaults import defaults
 from fgdg.training.process import preserved, quieten
-from fgdg.training.settings import read_settings
+from fgdg.training.recipes import Config
 
 
-def check_jobs(jobs: Sequence[Job], with_data: bool) -> None:
+def check_jobs(jobs: Sequence[SweepJob], with_data: bool) -> None:
     """Parse enough of `jobs` to meet each method, task, grid value and search. `with_data`, look for the data."""
     seen: set[Any] = set()
     # A later draw has all of a method's flags. Draw 0 adds only the values that the others replace.
@@ -28,22 +28,43 @@ def check_jobs(jobs: Sequence[Job], with_data: bool) -> None:
             seen |= parts
 
 
-def roles(job: Job) -> tuple[list[str], list[str]]:
+def roles(job: SweepJob) -> tuple[list[str], list[str]]:
     """The job's sources and targets. A benchmark knows its domains without its images."""
     with _blamed(job):
         data = _data(job)
+        from fgdg.data.domains import choose_roles
+
         known = list(data.domains)
         return choose_roles(known, known, *data.default_roles(known)) if known else data.roles
 
 
-def _data(job: Job) -> DomainData:
+def default_settings(job: SweepJob) -> dict[str, str]:
+    """The defaults of the job's method and data module, as they would be typed."""
+    with _blamed(job):
+        classes = _settings(job).classes
+    found = flatten({section: defaults(cls) for section, cls in classes.items()})
+    return {name: as_text(value) for name, value in found.items()}
+
+
+def _settings(job: SweepJob) -> Any:
+    layers = [Config(text) if name == "config" else {name: read_value(name, text)} for name, text in job.settings()]
     with preserved():
+        from fgdg.training.settings import read_settings
+
         quieten()
-        return build_data(read_settings("fit", job.arguments()))
+        return read_settings("fit", layers)
+
+
+def _data(job: SweepJob) -> Any:
+    settings = _settings(job)
+    with preserved():
+        from fgdg.training.job import build_data
+
+        return build_data(settings)
 
 
 @contextmanager
-def _blamed(job: Job) -> Iterator[None]:
+def _blamed(job: SweepJob) -> Iterator[None]:
     try:
         yield
     except FgdgError as error:

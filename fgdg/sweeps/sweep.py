@@ -12,8 +12,8 @@ from fgdg.formats.ledger import Entry, Ledger
 from fgdg.formats.results import Results
 from fgdg.formats.run_folders import newest
 from fgdg.formats.sweep_plan import PLAN, SweepPlan
-from fgdg.sweeps import launching
-from fgdg.sweeps.jobs import Job, lay_out
+from fgdg.sweeps import launching, preflight
+from fgdg.sweeps.jobs import SweepJob, lay_out
 from fgdg.sweeps.planning import make_plan
 from fgdg.sweeps.sweep_file import read_overrides, read_sweep
 
@@ -69,10 +69,10 @@ def sweep(
         file: A sweep file, the name of a packaged one such as `hssh_table1.yaml`, or a dict with a file's keys.
         output: The folder for the runs. By default `runs/` and the file's name.
         overrides: Settings for every run in place of the file's, as in `{"model.lr": 1e-4, "data": {"root": path}}`.
-        only: Run only the methods and the tasks of these names.
-        seeds: In place of the file's.
+        only: Run only the methods and the tasks of these names, as in `[ERM, sketch]`.
+        seeds: In place of the file's, as in `[0, 1, 2]`.
         draws: The size of the random search, in place of the file's.
-        devices: `"cpu"`, or the numbers of the GPUs to spread the runs over.
+        devices: `cpu`, or the numbers of the GPUs to spread the runs over, as in `0,1`.
         jobs: Runs at a time on each device.
         ledger: A `.jsonl` file of finished runs. Those that it has are skipped, and others added as they finish.
         dry_run: Check the settings' names and types and count the runs, without writing anything.
@@ -90,18 +90,17 @@ def sweep(
     folder = Path(output or Path("runs", asked.name)).expanduser()
     require(ledger is None or Path(ledger).suffix == ".jsonl", "ledger", ledger, "a file whose name ends in .jsonl")
     book = Ledger.read(ledger) if ledger else None
-    plan, everything = make_plan(asked, lay_out(asked, read_overrides(overrides or {})), folder, book)
+    everything = lay_out(asked, read_overrides(overrides or {}), preflight.roles)
+    plan = make_plan(asked, everything, folder, book)
     chosen = _chosen(everything, [only] if isinstance(only, str) else list(only or []))
     slots = launching.make_slots(devices, jobs, chosen)
     standing = _standing(chosen, plan, folder)
-    if left := [job for job in chosen if job.name not in standing.runs]:
-        from fgdg.sweeps.preflight import check_jobs  # It imports torch.
-
-        check_jobs(left, with_data=launch and not dry_run)
+    left = [job for job in chosen if job.name not in standing.runs]
+    preflight.check_jobs(left, with_data=launch and not dry_run)
     if dry_run:
         return standing
 
-    def record(finished: list[Job]) -> None:
+    def record(finished: list[SweepJob]) -> None:
         found = [(job, Results.of_fit(folder / job.folder)) for job in finished if job.folder not in plan.recorded]
         if book:
             book.add([Entry.of(asked.name, plan, job.planned, own) for job, own in found if own])
@@ -120,7 +119,7 @@ def sweep(
     return _standing(chosen, plan, folder)
 
 
-def _chosen(jobs: list[Job], names: list[str]) -> list[Job]:
+def _chosen(jobs: list[SweepJob], names: list[str]) -> list[SweepJob]:
     methods = dict.fromkeys(job.method for job in jobs)
     tasks = dict.fromkeys(job.task for job in jobs if not job.validates)
     if unknown := [name for name in names if name not in methods and name not in tasks]:
@@ -133,7 +132,7 @@ def _chosen(jobs: list[Job], names: list[str]) -> list[Job]:
     return [job for job in jobs if job.method in kept_methods and kept_tasks & {job.task, *job.validates}]
 
 
-def _standing(jobs: list[Job], plan: SweepPlan, folder: Path) -> SweepResult:
+def _standing(jobs: list[SweepJob], plan: SweepPlan, folder: Path) -> SweepResult:
     runs = {job.name: results for job in jobs if (results := plan.results(job.folder, folder))}
     left = [job for job in jobs if job.name not in runs]
     begun = sum(newest(folder / job.folder, "last.ckpt") is not None for job in left)

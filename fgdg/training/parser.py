@@ -1,101 +1,79 @@
-"""jsonargparse's parser, with short errors and with our own reading of YAML."""
+"""jsonargparse's check of types, with short errors."""
 
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import jsonargparse
 
-from fgdg.errors import FgdgError, setting, typing_flags
-from fgdg.formats.yaml_text import holds_names, read_names, read_yaml, write_yaml
+from fgdg.errors import FgdgError, require, setting, typing_flags
+from fgdg.formats.settings import as_text, flatten
 
-_UNKNOWN = re.compile(
-    r"Option '(.+?)' is not accepted|does not accept option '(.+?)'|unrecognized arguments: --([^=\s]+)"
-)
-_LACKING = re.compile(r"class_path '[\w.]*?(\w+)':\s+the following arguments are required: (\w+)")
-_NO_CLASS = re.compile(r"(module '.+' has no attribute .+)|does not correspond to (a subclass of \w+)|dot import path")
-_TYPE_WORDS = {
-    "NoneType": "",
-    "bool": "true or false",
-    "dict": "a mapping",
-    "float": "a number",
-    "int": "a whole number",
-    "list": "a list, as in '[a, b]'",
-    "str": "text",
-    "tuple": "a list, as in '[1, 2]'",
+_IN_WORDS = {
+    "<class 'NoneType'>": "",
+    "<class 'bool'>": "true or false",
+    "<class 'dict'>": "a mapping",
+    "<class 'float'>": "a number",
+    "<class 'int'>": "a whole number",
+    "<class 'list'>": "a list, as in '[a, b]'",
+    "<class 'str'>": "text",
+    "<class 'tuple'>": "a list, as in '[1, 2]'",
 }
+_FRAME = ("Parser key", "Does not validate", "Subtypes:", "Errors:", "Given value", "Problem with", "Expected a <")
+"""The lines of jsonargparse's messages that give no reason."""
 
 
-def _load(text: str) -> Any:
-    """A config or a flag's value. A word that only ends in a colon, as `C:` does, is not a mapping."""
-    value = read_yaml(text, "it")
-    return text if isinstance(value, dict) and [f"{key}:" for key in value] == [text.strip()] else value
+class Parser(jsonargparse.ArgumentParser):
+    """Raises FgdgError, where argparse would print pages of usage."""
 
+    def check(self, settings: Mapping[str, Any]) -> jsonargparse.Namespace:
+        """Settings under dotted names, each turned into its type, with the defaults of the others."""
+        self.given = settings
+        known = set(self.get_defaults().keys()) - {"config"}
+        groups = {name.rpartition(".")[0] for name in known}
+        for name, value in settings.items():
+            require(name not in groups or isinstance(value, dict), name, as_text(value), "a group of settings")
+            for option in flatten(value, name) if name in groups else [name]:
+                if option not in known:
+                    self.refuse_option(option)
+        # jsonargparse lets None through whatever the type, but checks the word for it.
+        return self.parse_object({name: "null" if value is None else value for name, value in settings.items()})
 
-jsonargparse.set_loader("fgdg", _load, (FgdgError,))
-jsonargparse.set_dumper("fgdg", write_yaml)
-
-
-def with_quoted_names(args: Sequence[str]) -> list[str]:
-    """`args`, with each name of a domain in quotes. On its own, a flag's value does not say that 010 is a name."""
-    words = list(args)
-    for place, word in enumerate(args):
-        flag, joined, value = word.partition("=")
-        if flag.startswith("--data.") and holds_names(flag):
-            if joined:
-                words[place] = f"{flag}={json.dumps(read_names(value), ensure_ascii=False)}"
-            elif place + 1 < len(args) and not args[place + 1].startswith("--"):
-                words[place + 1] = json.dumps(read_names(args[place + 1]), ensure_ascii=False)
-    return words
-
-
-class ShortErrors(jsonargparse.ArgumentParser):
-    """Raises FgdgError, where argparse would print pages of usage. A flag is never guessed from its first letters."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        kwargs |= {"allow_abbrev": False, "parser_mode": "fgdg"}
-        super().__init__(*args, **kwargs)
-
-    def parse_args(self, args: Any = None, *more: Any, **kwargs: Any) -> Any:
-        """Parse a command line, keeping the names of domains as they were typed."""
-        return super().parse_args(args and with_quoted_names(args), *more, **kwargs)
-
-    def where_to_look(self, section: str) -> str:
-        """The last line of a message about a setting in `section`."""
-        return f"`{self.prog} {setting('help')}` lists the options"
+    def refuse_option(self, name: str) -> NoReturn:
+        """Say that there is no such setting."""
+        raise FgdgError(f"unknown option {setting(name)}", self._where_to_look(name))
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        """Name the flag and what it takes; jsonargparse's message lists every type that it tried."""
+        """Name the setting and what it takes. jsonargparse's own message lists every type that it tried."""
         if not self.exit_on_error:  # An inner parser, whose message reaches the outer one.
             super().error(message, ex)
-        if ex and isinstance(ex.__cause__, FgdgError) and message.startswith('Parser key "config"'):
-            raise ex.__cause__ from None  # Our own message, about a config that was given as text.
-        keys = re.findall(r'Parser key "(.+?)"', message)
-        name = ".".join(keys)
-        remedy = self.where_to_look(keys[0] if keys else "")
-        if keys and (unknown := _UNKNOWN.search(message)):
-            option = next(filter(None, unknown.groups()))
-            raise FgdgError(f"unknown option {setting(f'{name}.{option}')} for this {keys[0]}", remedy)
-        if keys and (lacking := _LACKING.search(message)):
-            cls, argument = lacking.groups()
-            given = setting(f"{name}.{argument}") if typing_flags() else f"{setting(name)} to a {cls}(...) of your own"
-            raise FgdgError(f"{cls} needs the argument {argument}", f"set {given}")
-        if keys and (wrong := _NO_CLASS.search(message)) and (value := re.search(r"Given value: (.*)", message)):
-            why = wrong[1] or (f"it must be {wrong[2]}" if wrong[2] else "there is no class of that name")
-            raise FgdgError(f"{setting(name)} cannot be {value[1]}", why, remedy)
-        if group := re.match(r"Group '(\w+)' does not accept option '(.+?)'", message):
-            raise FgdgError(f"unknown option {setting('.'.join(group.groups()))}", remedy)
-        kinds = dict.fromkeys(map(_in_words, re.findall(r"Expected a (.+?)(?:\. Got value|$)", message, re.MULTILINE)))
-        value = re.search(r"(?:Got|Given) value: (.*)", message)
-        if keys and value and (words := [kind for kind in kinds if kind]):
-            raise FgdgError(f"{setting(name)} cannot be {value[1]}", f"it must be {' or '.join(words)}", remedy)
-        cause, *details = (line.strip() for line in message.splitlines() if line.strip())
-        raise FgdgError(re.sub(r"/--\w+:\w+", "", cause), *details[:4], remedy)
+        name = ".".join(re.findall(r'Parser key "(.+?)"', message)[:1])
+        value = getattr(self, "given", {})
+        value = {**value, **flatten(value)}.get(name)
+        first = [f"{setting(name)} cannot be {as_text(value)}"] if name else []
+        raise FgdgError(*first, *reasons(message), self._where_to_look(name))
+
+    def _where_to_look(self, name: str) -> str:
+        section = name.partition(".")[0]
+        if not typing_flags():
+            return "help(fgdg.fit) lists the arguments, and the help of a method or data module its own"
+        if "trainer" not in self.groups:
+            return f"`{self.prog} {setting('help')}` lists the options"
+        flag = setting(f"{section}.help", "NAME") if section in ("model", "data") else setting("help_all")
+        return f"`{self.prog} {flag}` lists the options"
+
+
+def reasons(message: str) -> list[str]:
+    """The few lines of a message that say why a value was refused, or else the types that it may have."""
+    lines = [line.strip(" -").partition(". Got value")[0] for line in message.splitlines()]
+    own = dict.fromkeys(line for line in lines if line and not line.startswith((*_FRAME, "Expected a typing.")))
+    if own:
+        return list(own)[:3]
+    kinds = [line.removeprefix("Expected a ") for line in lines if line.startswith("Expected a ")]
+    return [f"it must be {' or '.join(dict.fromkeys(filter(None, map(_in_words, kinds))))}"]
 
 
 def _in_words(kind: str) -> str:
-    if "Literal[" in kind:
+    if kind.startswith("typing.Literal["):
         return "one of " + kind.partition("[")[2].strip("]").replace("'", "")
-    name = kind.removeprefix("<class '").removesuffix("'>")
-    return _TYPE_WORDS.get(name, name)
+    return _IN_WORDS.get(kind, kind)

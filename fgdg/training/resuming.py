@@ -9,19 +9,19 @@ from fgdg.data import DomainData
 from fgdg.errors import FgdgError, setting
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import plain
-from fgdg.formats.settings import CORRECTED, TRAINER_SETTINGS, as_text, fixed_on_resume, flatten
+from fgdg.formats.settings import TRAINER_SETTINGS, as_text, fixed_on_resume, flatten
 from fgdg.methods import Method
 
 log = logging.getLogger(__name__)
 
 
 def stored_config(checkpoint: Checkpoint, training: bool, own_data: bool) -> dict[str, Any]:
-    """The config of the checkpoint's run. Scoring takes over neither its trainer, nor data that the user replaces."""
+    """The layer of the checkpoint's run. Scoring takes over neither its trainer, nor data that the user replaces."""
     config: dict[str, Any] = {"seed_everything": checkpoint.seed}
     method, data = checkpoint.method, checkpoint.data
-    if training or _importable(Method, method["name"]):
+    if training or Method.registry.find(method["name"]):
         config |= _section("model", Method, method, checkpoint)
-    if data and (not own_data or _importable(DomainData, data["name"])):
+    if data and (not own_data or DomainData.registry.find(data["name"])):
         config |= _section("data", DomainData, data, checkpoint)
     elif not own_data:
         raise FgdgError(
@@ -59,25 +59,16 @@ def check_resumable(checkpoint: Checkpoint, model: Method, data: DomainData, set
     model.hparams["task"] = plain(data.task)
 
 
-def as_begun(
-    section: str,
-    arguments: dict[str, Any],
-    stored: Mapping[str, Any] | None,
-    defaults: Mapping[str, Any],
-    typed: Collection[str],
+def reset_new_arguments(
+    section: str, arguments: dict[str, Any], stored: Mapping[str, Any] | None, defaults: Mapping[str, Any]
 ) -> None:
-    """Take back from `arguments` what fgdg and its recipes have gained since a run began.
-
-    An argument that did not exist then gets its default, which is what the run was trained with. One that a recipe has
-    been corrected in keeps its old value, unless it is in `typed`.
-    """
+    """Give each argument that did not exist when a run began its default, which is what the run was trained with."""
     began = stored["arguments"] if stored else arguments
-    for name in sorted(arguments.keys() & defaults.keys()):
-        flag, old = f"{section}.{name}", began.get(name, defaults[name])
-        corrected = flag in CORRECTED and old == CORRECTED[flag] and flag not in typed
-        if (name not in began or corrected) and arguments[name] != old and fixed_on_resume(flag):
-            log.warning("the run began with %s at %s, so it goes on with that", setting(flag), as_text(old))
-            arguments[name] = old
+    for name in sorted(arguments.keys() & defaults.keys() - began.keys()):
+        flag = f"{section}.{name}"
+        if arguments[name] != defaults[name] and fixed_on_resume(flag):
+            log.warning("the run began with %s at %s, so it goes on with that", setting(flag), as_text(defaults[name]))
+            arguments[name] = defaults[name]
 
 
 def best_so_far(resumed: Checkpoint) -> Checkpoint:
@@ -133,18 +124,11 @@ def _check_length(checkpoint: Checkpoint, now: dict[str, Any]) -> None:
         )
 
 
-def _importable(base: Any, name: str) -> bool:
-    found = base.registry.find(name)
-    return found is not None and "<locals>" not in found.__qualname__
-
-
 def _section(key: str, base: Any, description: Mapping[str, Any], checkpoint: Checkpoint) -> dict[str, Any]:
     found = base.registry.require(description["name"])
-    if not _importable(base, description["name"]):  # Defined inside a function, so the caller passes it again.
-        return {}
     if "class_path" in str(flatten(description["arguments"])):  # The parser would import whatever that names.
         raise FgdgError(f"{checkpoint.path} names a class among its {key} settings", "fgdg does not write such a file")
-    return {key: {"class_path": f"{found.__module__}.{found.__qualname__}", "init_args": description["arguments"]}}
+    return {key: {"class_path": found, "init_args": description["arguments"]}}
 
 
 def _flat(section: str, description: Mapping[str, Any] | None) -> dict[str, Any]:

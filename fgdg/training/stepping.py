@@ -65,7 +65,7 @@ def _take_over(resumed: Checkpoint, settings: Settings) -> None:
     for section, stored in (("model", resumed.method), ("data", resumed.data)):
         if not isinstance(settings.objects.get(section), DomainData):
             arguments = values[section].setdefault("init_args", {})
-            resuming.as_begun(section, arguments, stored, defaults(settings.class_of(section)), settings.typed)
+            resuming.reset_new_arguments(section, arguments, stored, defaults(settings.class_of(section)))
     values["model"]["init_args"]["pretrained"] = resumed.method["arguments"]["pretrained"]
 
 

@@ -24,6 +24,8 @@ def test_every_help_answers_without_a_heavy_import():
     output = subprocess.run([sys.executable, "-c", HELP, *COMMANDS], capture_output=True, text=True, check=True).stdout
     assert [command for command in COMMANDS if f"usage: fgdg {command}" not in output] == []
     assert output.endswith("set()\n")
+    assert "--min_detection VALUE" in output
+    assert re.findall(r"(?m)^  (--\w+) VALUE *(?:\(default.*)?\n(?! {4})", output) == []  # Each flag is described.
 
 
 @pytest.mark.parametrize("command", ["fit", "test"])

@@ -8,10 +8,13 @@ from hypothesis import strategies as st
 
 import fgdg
 from fgdg.cli import main
+from fgdg.cli.training import read
+from fgdg.formats.yaml_text import read_value, read_yaml, write_yaml
 from fgdg.sweeps.jobs import lay_out
+from fgdg.sweeps.preflight import roles
 from fgdg.sweeps.sweep_file import Layer, read_sweep
-from fgdg.training.parser import ShortErrors
-from fgdg.training.settings import read_settings
+from fgdg.training.parser import Parser
+from fgdg.training.recipes import merge
 
 NAMES = ["+1", ".5e3", "0x1F", "010", "03", "1.10", "12E3", "1_000", "2024-01-01", "No", "null", "🦉"]
 LISTED = f"[{', '.join(NAMES)}]"
@@ -22,24 +25,19 @@ BARE = st.from_regex(r"[0-9a-z][0-9eExo_.+:-]{0,3}[0-9a-z]|no|On|true|null|\.inf
 @given(st.lists(BARE, min_size=1, max_size=3), st.lists(st.text(st.characters(categories="LNPSZ")), max_size=3))
 @example(NAMES, ["[a]", "b: c", " d"])
 def test_bare_or_quoted_names_survive_a_flag_a_config_and_a_dump(bare, quoted):
-    parser = ShortErrors()
-    parser.add_argument("--config", action="config")
+    parser = Parser()
     parser.add_argument("--data.targets", type=list[str | int] | str | None)
     listed = f"[{', '.join([*bare, *(json.dumps(name, ensure_ascii=False) for name in quoted)])}]"
-    for words in (
-        ["--data.targets", listed],
-        [f"--data.targets={listed}"],
-        ["--config", f"data:\n targets: {listed}\n"],
-    ):
-        config = parser.parse_args(words)
+    for layer in ({"data.targets": read_value("data.targets", listed)}, read_yaml(f"data:\n targets: {listed}\n")):
+        config = parser.check(merge([layer]))
         assert config.data.targets == bare + quoted
-    assert parser.parse_string(parser.dump(config)).data.targets == bare + quoted
+    assert read_yaml(write_yaml(config.as_dict())) == {"data": {"targets": bare + quoted}}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_config_as_windows_saves_it(tmp_path, encoding):
     (tmp_path / "c.yaml").write_text(f"data:\r\n  class_path: Folder\r\n  init_args: {{targets: {LISTED}}}", encoding)
-    assert read_settings("check", ["--config", str(tmp_path / "c.yaml")]).arguments_of("data")["targets"] == NAMES
+    assert read("check", ["--config", str(tmp_path / "c.yaml")]).arguments_of("data")["targets"] == NAMES
 
 
 def test_a_config_with_a_section_twice_is_refused(tmp_path, refused):
@@ -56,7 +54,7 @@ def test_names_survive_a_run_its_config_its_checkpoint_and_a_sweep(tmp_path, pla
     run = fgdg_run("fit", "--config", "folder.yaml", *quick, "--model", "ERM", "--model.backbone", "convnet", *flags)
     assert (run.results["sources"], sorted(run.results["targets"])) == (["8", "off"], sorted(targets))
     assert fgdg.load_model(run.best).task.sources == ["8", "off"]
-    saved = read_settings("check", ["--config", str(run.folder / "config.yaml")])
+    saved = read("check", ["--config", str(run.folder / "config.yaml")])
     assert sorted(saved.arguments_of("data")["targets"]) == sorted(targets)
     assert sorted(fgdg_run("test", "--ckpt_path", run.best).results["targets"]) == sorted(targets)
     assert list(fgdg_run("test", "--ckpt_path", run.best, "--data.targets", "010").results["targets"]) == ["010"]
@@ -64,8 +62,8 @@ def test_names_survive_a_run_its_config_its_checkpoint_and_a_sweep(tmp_path, pla
     (tmp_path / "s.yaml").write_text(
         "methods: [ERM]\ntasks: {a: {data.targets: [010, 12E3]}, 1.10: {data.targets: no}}"
     )
-    jobs = lay_out(read_sweep(tmp_path / "s.yaml"), Layer())
-    found = {job.task: read_settings("check", ["--data=Folder", *job.arguments()]).arguments_of("data") for job in jobs}
+    jobs = lay_out(read_sweep(tmp_path / "s.yaml"), Layer(), roles)
+    found = {job.task: read("check", ["--data=Folder", *job.arguments()]).arguments_of("data") for job in jobs}
     assert {task: data["targets"] for task, data in found.items()} == {"a": ["010", "12E3"], "1.10": ["no"]}
 
 

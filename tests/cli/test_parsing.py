@@ -1,24 +1,70 @@
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
 
 from fgdg import FgdgError
-from fgdg.cli.functions import call
-from fgdg.training.recipes import CONFIGS, find_config
+from fgdg.cli.training import read
+from fgdg.training.recipes import CONFIGS, find_config, merge
 
 
-def test_a_function_becomes_a_command():
+def test_a_library_function_s_keywords_are_the_command_s_flags(monkeypatch, refused):
     seen = []
 
-    def command(first: Path, *paths: str, output: Path, top: int = 5) -> None:
-        seen.append((first, paths, output, top))
+    def adapt(model, images, *, top: int = 5, link: bool = False, names: Sequence[str] = (), file: str | None = None):
+        seen.append((model, images, top, link, names, file))
+        raise FgdgError("far enough", "stop")
 
-    call(command, "fgdg x", ["a.ckpt", "007", "null", "a b", "--output", "o.csv", "--top", "2"])
-    assert seen == [(Path("a.ckpt"), ("007", "null", "a b"), Path("o.csv"), 2)]
-    with pytest.raises(FgdgError, match="top` cannot be many\n  it must be a whole number"):
-        call(command, "fgdg x", ["a", "b", "--output", "o", "--top", "many"])
-    with pytest.raises(FgdgError, match="output"):
-        call(command, "fgdg x", ["a", "b"])
+    monkeypatch.setattr("fgdg.site.adapt.adapt", adapt)
+    refused("adapt", "a.ckpt", "007", "--link", "null", "--top=2", "--names", "010", "--file", "[x]", "--", "-a b")
+    refused("adapt", "a.ckpt", "b", "--names", "[no, 1.10]", "--link", "no")
+    assert seen == [
+        ("a.ckpt", ("007", "null", "-a b"), 2, True, ["010"], "[x]"),
+        ("a.ckpt", ("b",), 5, False, ["no", "1.10"], None),
+    ]
+    assert "--top cannot be many\n  it must be a whole number" in refused("adapt", "a", "b", "--top", "many")
+    assert "unknown option --to\n" in refused("adapt", "a", "b", "--to", "2")
+    assert "--top has no value" in refused("adapt", "a", "b", "--top")
+    assert "adapt needs PATHS" in refused("adapt", "a")
+
+
+def test_another_class_keeps_the_settings_that_it_shares():
+    flags = "--config cub.yaml --model.lr 0.5 --model.hmc_weight 2 --model ERM --model HSSH --data Folder"
+    with warnings.catch_warnings(record=True) as warned:
+        settings = read("fit", flags.split())
+    model, data = settings.arguments_of("model"), settings.arguments_of("data")
+    assert (model["lr"], model["betas"], model["hmc_weight"]) == (0.5, [0.9, 0.99], 0.5)
+    assert (settings.class_of("data").__name__, data["root"], data["test_crop"]) == ("Folder", "data/cub", 0.875)
+    assert not warned
+
+
+def test_callbacks_and_loggers_are_built_from_configs_and_flags(tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        "trainer:\n  logger: {class_path: CSVLogger, init_args: {save_dir: a, name: kept}}\n"
+        "  callbacks: [{class_path: Timer, init_args: {interval: epoch}}]"
+    )
+    flags = "--trainer.logger.save_dir b --trainer.callbacks+=EarlyStopping --trainer.callbacks.monitor val/top1"
+    trainer = read("fit", ["-c", "demo", "--config", str(tmp_path / "c.yaml"), *flags.split()]).trainer
+    assert (trainer["logger"].save_dir, trainer["logger"].name) == ("b", "kept")
+    assert [type(callback).__name__ for callback in trainer["callbacks"]] == ["Timer", "EarlyStopping"]
+    assert trainer["callbacks"][1].monitor == "val/top1"
+
+
+def test_layers_add_up_and_are_left_as_they_were():
+    layers = [
+        {"model": {"init_args": {"dml": {"weight": 1, "margin": 2}}, "class_path": "A"}, "trainer": None},
+        {"model.dml.margin": 3, "data": {"split_names": {"v1.0": "train"}}},
+        {"--model.init_args.lr": 4, "model": "B"},
+    ]
+    before = repr(layers)
+    assert merge(layers) == {
+        "model": "B",
+        "model.dml": {"weight": 1, "margin": 3},
+        "model.lr": 4,
+        "data.split_names": {"v1.0": "train"},
+    }
+    assert repr(layers) == before
 
 
 def test_a_file_in_the_working_folder_comes_before_the_packaged_config(tmp_path, monkeypatch):
@@ -36,14 +82,17 @@ def test_a_file_in_the_working_folder_comes_before_the_packaged_config(tmp_path,
         ("--model.optimizer lion", "it must be one of adam, adamw, sgd"),
         ("--model.stages [5]", "stages from 1 to 4"),
         ("--model ERM --model.hmc_weight 1", "unknown option --model.hmc_weight"),
+        ("--model.lrr 1 --model ERM", "unknown option --model.lrr"),
+        ("--model.lr null", "--model.lr cannot be null"),
+        ("--model FACTDML --model.dml.weight x", "--model.dml.weight cannot be x\n  it must be a number"),
         ("--model Hssh", "unknown model Hssh"),
-        ("--model torch.nn.Nope", "module 'torch.nn' has no attribute 'Nope'"),
+        ("--model torch.nn.Nope", "unknown model torch.nn.Nope"),
         ("--model torch.nn.Linear", "it must be a subclass of Method"),
-        ("--trainer.logger Nope", "there is no class of that name"),
-        ("--trainer.logger CSVLogger", "set --trainer.logger.save_dir"),
+        ("--trainer.logger Nope", "--trainer.logger cannot be Nope"),
+        ("--trainer.logger CSVLogger", "required: save_dir"),
         ("--data.batchsize 3", "unknown option --data.batchsize"),
         ("--trainer.max_epochs x", "--trainer.max_epochs cannot be x\n  it must be a whole number"),
-        ("--trainer.max_epoch 3", "unrecognized arguments: --trainer.max_epoch"),
+        ("--trainer.max_epoch 3", "unknown option --trainer.max_epoch"),
         ("--trainer.precision bf16-true", "use bf16-mixed"),
         ("--trainer.precision 64", "use bf16-mixed"),
         ("--trainer.accumulate_grad_batches 0", "at least 1"),

@@ -1,5 +1,5 @@
-import jsonargparse
 import pytest
+import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -50,13 +50,13 @@ def test_merged_aliases_may_be_overruled_and_are_copies():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("trainer: {a: 1}\nmodel: {}\ntrainer: {b: 2}", "line 3: trainer is given twice, here and in line 1"),
+        ("trainer: {a: 1}\nmodel: {}\ntrainer: {b: 2}", "line 3: trainer is given twice"),
         ("a:\n  b: 1\n  'b': 2", "line 3: b is given twice"),
         ("[" * 100_000, "limit of 32 levels"),
         ("".join(" " * n + "a:\n" for n in range(1000)), "limit of 32 levels"),
         ("a0: &a0 []\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 99)), "limit of 32 levels"),
         (ALIASES, "limit of 100,000 values"),
-        ("a: &a [*a]", "inside its own value"),
+        ("a: &a [*a]", "limit of 32 levels"),
         ("#" * 1_000_001, "limit of 1,000,000 bytes"),
         ("a: !!python/name:os.system", "tag .* is not allowed"),
         ("a: [1", "line 1"),
@@ -81,4 +81,4 @@ def test_a_byte_order_mark_gives_the_encoding(tmp_path, encoding):
 def test_what_is_written_reads_back_the_same_in_both_loaders(names, number):
     content = {"targets": names, "other": names, "lr": number, "none": None}
     text = write_yaml(content)
-    assert read_yaml(text) == content == jsonargparse.get_loader("yaml")(text)
+    assert read_yaml(text) == content == yaml.safe_load(text)

@@ -7,10 +7,10 @@ from lightning.pytorch import Callback
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
+from fgdg.cli.training import read
 from fgdg.data import Batch, Task
 from fgdg.losses.metric import MetricSettings
 from fgdg.methods import ERM, FACT, FACTDML, EISNet
-from fgdg.training.settings import read_settings
 from tests.methods import support
 from tests.ops.fourier_oracle import numpy_mix
 
@@ -107,7 +107,7 @@ def test_the_gradient_is_clipped_by_the_trainer_or_else_by_the_settings(own, tra
 )
 def test_overlays_reach_the_loss(on_moths, overlay, changed):
     flags = ["--config", f"dml/{overlay}.yaml", "--model.dml.margin", "2", "--model.backbone", "convnet"]
-    settings = read_settings("fit", [*on_moths, *flags])
+    settings = read("fit", [*on_moths, *flags])
     model = settings.class_of("model")(**settings.arguments_of("model") | {"task": TASK})
     assert (type(model), model.hparams["lr"]) == (FACTDML, 7e-4)
     assert model.metric.settings == MetricSettings(margin=2, **changed)
@@ -125,7 +125,7 @@ def test_overlays_reach_the_loss(on_moths, overlay, changed):
 def test_a_host_keeps_the_recipe_s_optimiser(moths, quick, overlay, method):
     data = ["--data", "Folder", "--data.root", str(moths), "--data.targets", "[woodcut]"]
     flags = ["--config", "pacs", "--config", "resnet50", *data, "--config", overlay, *quick]
-    settings = read_settings("fit", flags)
+    settings = read("fit", flags)
     arguments = settings.arguments_of("model")
     assert (settings.class_of("model").__name__, arguments["optimizer"], arguments["lr"]) == (method, "sgd", 1e-3)
     assert "dml" not in arguments

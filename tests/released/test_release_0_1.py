@@ -60,12 +60,10 @@ def test_a_run_goes_on_without_what_its_recipe_has_gained(fgdg_run, refused):
     torch.testing.assert_close(fgdg.load_model(folder / "last.ckpt").head.bias.data, expected, atol=1e-4, rtol=0)
 
     # Its checkpoint now has every setting of this release, and it can stop and go on once more.
-    assert "model.freeze_batch_norm is True" in refused(*resume, 3, "--model.freeze_batch_norm", "true")
-    settings = fgdg_run(*resume, 3, root=Path("erm")).results["settings"]
-    assert (settings["model"]["arguments"]["freeze_batch_norm"], settings["data"]["arguments"]["squash"]) == (
-        None,
-        True,
-    )
+    assert "--model.freeze_batch_norm is True, and was None" in refused(*resume, 3)
+    settings = fgdg_run(*resume[:3], *resume[5:], 3, root=Path("erm")).results["settings"]
+    assert settings["model"]["arguments"]["freeze_batch_norm"] is None
+    assert settings["data"]["arguments"]["squash"] is True
 
 
 def test_a_checkpoint_scores_as_it_did(fgdg_run):

@@ -21,7 +21,7 @@ SEARCH = {
 
 
 def jobs_of(content, overrides=None):
-    return lay_out(read_sweep(content), read_overrides(overrides or {}))
+    return lay_out(read_sweep(content), read_overrides(overrides or {}), preflight.roles)
 
 
 def draws(distribution):

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -93,7 +94,7 @@ def stand_in(monkeypatch, tmp_path):
 
 
 def jobs_of(file, overrides=None):
-    return lay_out(read_sweep(file), read_overrides(overrides or {}))
+    return lay_out(read_sweep(file), read_overrides(overrides or {}), preflight.roles)
 
 
 def test_a_stopped_sweep_of_one_s_own_method_ends_like_an_unbroken_one(moths, tmp_path, monkeypatch):
@@ -273,6 +274,20 @@ def test_the_add_ons_that_went_with_the_backbone_count_as_off(written, stand_in,
     assert stand_in() == done
 
 
+def test_a_sweep_from_before_a_recipe_gained_a_setting_goes_on_once_told_its_old_value(tmp_path):
+    options = {"output": tmp_path, "only": ["FACT", "art"], "seeds": [0], "launch": False}
+    sweep("fact_dml_table2", **options)
+    plan = json.loads((tmp_path / "sweep.json").read_text())
+    begun = "FACT/art/seed_0"
+    del plan["settings"][begun]["data.batches"]
+    (tmp_path / begun / "version_0").mkdir(parents=True)
+    (tmp_path / begun / "version_0/last.ckpt").touch()
+    (tmp_path / "sweep.json").write_text(json.dumps(plan))
+    with pytest.raises(FgdgError, match=r"data\['batches'\] is partners, and was mixed"):
+        sweep("fact_dml_table2", **options)
+    assert sweep("fact_dml_table2", overrides={"data.batches": "mixed"}, **options).to_resume == 1
+
+
 def test_a_rate_in_another_spelling_is_the_same_setting(written, stand_in, refused):
     file = written("methods: [A]\nflags: {model.lr: 7.0e-4, trainer.limit_train_batches: 1}")
     main(["sweep", file])
@@ -288,26 +303,24 @@ def test_a_run_that_outlived_its_sweep_is_not_started_twice(written, stand_in, c
     job, output = jobs_of(file)[0], Path("runs/mine")
     with launching._open_log(output / job.folder) as stream:
         assert launching._lock(stream)
-        orphan = launching._start(job, output, launching.Slot([], {}), stream).process
+        orphan = launching._start(job, output, launching.Slot([], {}), stream)
     assert launching.run_jobs([job], output, [launching.Slot([], {})], print) == []
     assert orphan.wait() == 0
     assert (output / job.folder / "pid").read_text() == str(orphan.pid)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
-def test_stopping_the_sweep_stops_its_runs(written, stand_in, refused, monkeypatch):
+def test_stopping_the_sweep_stops_its_runs(written, stand_in, refused):
     pid = Path("runs/mine/slow/default/seed_0/pid")
-    sleep = time.sleep
-    monkeypatch.setattr(
-        time,
-        "sleep",
-        lambda seconds: (
-            signal.raise_signal(signal.SIGTERM)
-            if pid.exists() and pid.read_text() and signal.getsignal(signal.SIGTERM) is signal.default_int_handler
-            else sleep(seconds)
-        ),
-    )
-    assert "was stopped" in refused("sweep", written("methods: [slow]"))
+
+    def stop():
+        while not (pid.exists() and pid.read_text()):
+            time.sleep(0.05)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+
+    threading.Thread(target=stop, daemon=True).start()
+    assert "was stopped" in refused("sweep", written("methods: [slow, next]"))
+    assert not Path("runs/mine/next").exists()
     with pytest.raises(ProcessLookupError):
         os.kill(int(pid.read_text()), 0)
 

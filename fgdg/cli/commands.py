@@ -1,0 +1,214 @@
+"""What the commands add to the library's functions: their first words, the files that they write, and what they print.
+
+`**options` stands for the other keyword arguments of the library's function. Each is a flag.
+"""
+
+import logging
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from fgdg.api import function
+from fgdg.errors import FgdgError, listing, setting
+from fgdg.evaluation.intervals import accuracy_interval
+from fgdg.formats.settings import short_name
+
+log = logging.getLogger(__name__)
+
+
+def predict(ckpt: str, *paths: str, output: str = "predictions.csv", **options: Any) -> None:
+    """Label images with a trained model, and say of each whether it is sure.
+
+    Args:
+        ckpt: The best.ckpt or last.ckpt of a run.
+        paths: Image files, and folders to search for images.
+        output: The CSV file to write, with a row an image.
+    """
+    table = function("predict")(ckpt, paths, output=output, **options)
+    labelled = table["path"][table["label"].notna()].nunique()
+    lines = [f"labelled {labelled} of {table['path'].nunique()} images in {output}"]
+    if "novelty" in table:
+        counts = dict.fromkeys(["sure", "group", "unsure", "unknown"], 0) | table["status"].value_counts().to_dict()
+        lines.append(_summary(counts))
+        if options.get("labels") is None:
+            lines.append("--max_error holds for images like the sources; `fgdg assess` says whether these are")
+    print(*lines, sep="\n", file=sys.stderr)
+
+
+def assess(ckpt: str, *paths: str, output: str = "assessment", **options: Any) -> None:
+    """Say how far a model can be trusted on new images, and which of them to label.
+
+    Args:
+        ckpt: The best.ckpt of a run, or an adapted checkpoint.
+        paths: Image files, and folders to search for images.
+        output: The folder for report.html, assessment.json, to_label.csv and audit.csv.
+    """
+    from fgdg.site.assessment_page import PAGE, verdict
+
+    found = function("assess")(ckpt, paths, output=output, **options)
+    print(*verdict(found), _summary(found["statuses"]), f"Open {Path(output, PAGE)} for what to do next.", sep="\n")
+
+
+def adapt(ckpt: str, *paths: str, **options: Any) -> None:
+    """Fit a model to the images of one site, with or without labels, into a new checkpoint.
+
+    Args:
+        ckpt: The best.ckpt of a run. It is not changed.
+        paths: The site's image files, and folders to search for images.
+    """
+    done = function("adapt")(ckpt, paths, **options)
+    print(f"adapted to {done.images} images, {done.labelled} of them labelled; wrote {done.file}")
+    if done.new_classes:
+        print(f"new classes: {listing(done.new_classes, 20)}")
+    if done.before is None or done.after is None:
+        print("the gain is not measured, which takes five labels; `fgdg assess` with an audit measures the new model")
+        return
+    print("accuracy on the labelled images, each scored without its own label (95% interval):")
+    for name, accuracy in (("before", done.before), ("after", done.after)):
+        low, high = accuracy_interval(accuracy, done.labelled)
+        print(f"  {name:<7}{accuracy:4.0%} ({low:.0%} to {high:.0%})")
+
+
+def export(ckpt: str, *, output: str = "model.onnx", **options: Any) -> None:
+    """Write a trained model as ONNX, after checking that ONNX Runtime gives torch's results.
+
+    Args:
+        ckpt: The best.ckpt or last.ckpt of a run.
+        output: The ONNX file to write.
+    """
+    file, difference = function("export")(ckpt, output, **options)
+    print(f"wrote {file}; ONNX Runtime is within {difference:.1e} of torch at batch sizes 1 and 5", file=sys.stderr)
+
+
+def zero_shot(*classes: str, output: str = "zero_shot.ckpt", **options: Any) -> None:
+    """Make a model from class names alone, with a backbone of the CLIP family. `fgdg predict` takes its checkpoint.
+
+    Args:
+        classes: The names, as in `robin wren 'blue tit'`. Common names do better than Latin ones.
+        output: The checkpoint to write.
+    """
+    model = function("zero_shot")(classes, output, **options)
+    print(f"wrote {output}, with {len(model.task.classes)} classes; no image has tested it", file=sys.stderr)
+
+
+def calibrate(
+    ckpt: str, *, output: str = "calibrated.ckpt", data: dict[str, Any] | None = None, **options: Any
+) -> None:
+    """Copy an older checkpoint, and add the sample of its sources that assess, adapt and predict's answers need.
+
+    Args:
+        ckpt: The checkpoint. It is not changed.
+        output: The checkpoint to write.
+        data: --data.root or --data.manifest says where the run's data is, if it has moved.
+    """
+    _allow_only(data, "root", "manifest")
+    print(f"wrote {function('calibrate')(ckpt, output=output, data=data, **options)}", file=sys.stderr)
+
+
+def explain(*ckpts: str, output: str = "figures", data: dict[str, Any] | None = None, **options: Any) -> None:
+    """Draw every figure for a finished run, or for two side by side.
+
+    Args:
+        ckpts: The best.ckpt of a run, or a baseline's and then a method's.
+        output: The folder to write to.
+        data: --data.root or --data.manifest says where the first run's data is, if it has moved. --data.targets names
+            the domains to draw as targets, as in '[a, b]'; with '[]', only the sources are drawn.
+    """
+    _allow_only(data, "root", "manifest", "targets")
+    files = function("explain")(*ckpts, output=output, data=data, **options)
+    print(f"{len(files)} figures are in {output}", file=sys.stderr)
+
+
+def download(benchmark: str, **options: Any) -> None:
+    """Fetch and unpack a benchmark, or give the steps for what has to be fetched by hand.
+
+    Args:
+        benchmark: The name of its config, such as cub, pacs or domain_net.
+    """
+    function("download")(benchmark, **options)
+
+
+def sweep(file: str, *, print_commands: bool = False, **options: Any) -> None:
+    """Train every method on every task with every seed. Finished runs are skipped, and broken ones resumed.
+
+    --data, --import, --model.*, --data.*, --trainer.* and --figures.* go to every run, in place of the file's.
+
+    Args:
+        file: A sweep file, or the name of a packaged one such as domainbed.yaml.
+        print_commands: Print the command of each unfinished run, one a line, for a cluster's scheduler.
+    """
+    try:
+        result = function("sweep")(file, launch=not print_commands, **options)
+    except KeyboardInterrupt:
+        raise FgdgError("the sweep was stopped", "the same command goes on from here") from None
+    if print_commands:
+        print(result, file=sys.stderr)
+        print("".join(f"{line}\n" for line in result.commands), end="")
+    elif options.get("dry_run"):
+        print(result)
+    else:
+        log.info("for the table: fgdg report %s", shlex.quote(str(result.folder)))
+
+
+def report(
+    runs_dir: str,
+    *,
+    format: Literal["markdown", "csv", "latex", "html"] = "markdown",
+    output: str | None = None,
+    plot: str | None = None,
+    **options: Any,
+) -> None:
+    """Make a table of finished runs, with their spread over seeds and their paired difference from ERM.
+
+    Args:
+        runs_dir: A sweep's folder, any folder with runs below it, or a ledger.
+        format: markdown, csv, latex or html. The last gives a model card, as one file that can be mailed.
+        output: A file for the table, whose suffix (.csv, .tex or .html) can stand for the format. By default the table
+            is printed.
+        plot: Also draw the score against this flag's values, as a PNG and a PDF beside the output or the runs.
+    """
+    made = function("report")(runs_dir, **options)
+    figures = made.plot(plot) if plot else []
+    if output is None:
+        print(made.text(format), end="")
+    else:
+        made.save(Path(output), None if format == "markdown" else format)
+    for number, figure in enumerate(figures, 1):
+        from fgdg.reports import sensitivity  # It imports matplotlib.
+
+        beside = Path(output or runs_dir).expanduser()
+        name = re.sub(r"[^\w.-]", "_", short_name(plot or "")) + f"_{number}" * (len(figures) > 1)
+        log.info("drew %s", listing(sensitivity.save(figure, (beside if beside.is_dir() else beside.parent) / name)))
+
+
+def cache(*, clear: bool = False) -> None:
+    """Show the size of the feature cache, or clear it.
+
+    `fit` with the quick recipe, `predict` and the other commands keep each image's features there, so that the image
+    goes through a backbone once. The variable XDG_CACHE_HOME moves it. Clearing it changes no result.
+
+    Args:
+        clear: Delete every feature.
+    """
+    from fgdg.formats.feature_cache import FeatureCache
+
+    features = FeatureCache()
+    content = f"{features.count():,} features, {features.size() / 1e6:,.1f} MB"
+    if clear:
+        features.clear()
+    print(f"deleted {content} from {features.folder}" if clear else f"{content} in {features.folder}")
+
+
+def _summary(counts: Mapping[str, int]) -> str:
+    """How many images have each status."""
+    total = sum(counts.values())
+    return ", ".join(f"{count} {status} ({count / total:.0%})" for status, count in counts.items())
+
+
+def _allow_only(data: Mapping[str, Any] | None, *names: str) -> None:
+    for name in (data or {}).keys() - names:
+        known = listing(setting(f"data.{each}") for each in names)
+        raise FgdgError(f"unknown option {setting(f'data.{name}')}", f"of the data, only these can change: {known}")
