@@ -1,11 +1,14 @@
 """The one exception that stands for a mistake the user can put right, and how a message names a setting."""
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+import os
+import shlex
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-NO_VALUE: Any = object()
-Spelling = Callable[[str, Any], str]
+_NO_VALUE: Any = object()
+_typing_flags = False
 
 _OWN_ARGUMENTS = {
     "model": "method",
@@ -25,28 +28,50 @@ class FgdgError(Exception):
         super().__init__("\n  ".join([cause, *remedies]))
 
 
-def setting(name: str, value: Any = NO_VALUE) -> str:
+def setting(name: str, value: Any = _NO_VALUE) -> str:
     """A setting such as `model.lr`, and perhaps a value for it, as the user would write them.
 
     That is an argument in Python and a flag on the command line, so call this when the message is made, and not when
     a module is imported.
     """
-    return _spellings[-1](name, value)
+    return _as_flag(name, value) if typing_flags() else _as_argument(name, value)
+
+
+def command(name: str, *arguments: Any, **settings: Any) -> str:
+    """How to call one of fgdg's functions, as a command or in Python. A setting that is None is left out."""
+    if typing_flags():
+        return shell_command(name, *arguments, **settings)
+    named = [_as_argument(key, _with_text_paths(value)) for key, value in settings.items() if value is not None]
+    return f"fgdg.{name}({', '.join([*(repr(_with_text_paths(each)) for each in arguments), *named])})"
+
+
+def shell_command(name: str, *arguments: Any, **settings: Any) -> str:
+    """The same, ready to be pasted into a shell wherever the user is."""
+    words = [str(word) for each in arguments for word in (each if isinstance(each, list) else [each])]
+    words = [f"./{word}" if word.startswith("-") else word for word in words]
+    flags = [_as_flag(key, value) for key, value in settings.items() if value is not None]
+    return " ".join([shlex.join(["fgdg", name, *words]), *flags])
 
 
 def typing_flags() -> bool:
     """Whether the user is at the command line, for a remedy that is another one in Python."""
-    return len(_spellings) > 1
+    return _typing_flags
 
 
 @contextmanager
-def spelled(spelling: Spelling) -> Iterator[None]:
-    """Have messages name settings in another way."""
-    _spellings.append(spelling)
+def at_command_line() -> Iterator[None]:
+    """Have messages name settings as flags."""
+    global _typing_flags
+    _typing_flags = True
     try:
         yield
     finally:
-        _spellings.pop()
+        _typing_flags = False
+
+
+def as_text(value: Any) -> str:
+    """A setting's value as it would be typed."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -64,11 +89,18 @@ def require(holds: bool, name: str, value: object, allowed: str) -> None:
 
 def _as_argument(name: str, value: Any) -> str:
     argument, *keys = _OWN_ARGUMENTS.get(name, name).split(".")
-    if value is NO_VALUE:
+    if value is _NO_VALUE:
         return argument + "".join(f"[{key!r}]" for key in keys) if keys else f"`{argument}`"
     for key in reversed(keys):
         value = {key: value}
     return f"{argument}={value!r}"
 
 
-_spellings: list[Spelling] = [_as_argument]
+def _as_flag(name: str, value: Any) -> str:
+    return f"--{name}" if value is _NO_VALUE else f"--{name} {shlex.quote(as_text(_with_text_paths(value)))}"
+
+
+def _with_text_paths(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_with_text_paths(each) for each in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

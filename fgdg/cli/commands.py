@@ -202,6 +202,13 @@ def cache(*, clear: bool = False) -> None:
     print(f"deleted {content} from {features.folder}" if clear else f"{content} in {features.folder}")
 
 
+def doctor() -> None:
+    """Show versions, devices and compilers, and try each scan back end on a small input against the torch version."""
+    from fgdg.cli.doctor import print_findings
+
+    print_findings()
+
+
 def _summary(counts: Mapping[str, int]) -> str:
     """How many images have each status."""
     total = sum(counts.values())

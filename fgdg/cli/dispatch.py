@@ -1,14 +1,11 @@
 """The `fgdg` command. It imports nothing heavy until it knows which command to run."""
 
 import logging
-import shlex
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import Any
 
-from fgdg.errors import NO_VALUE, FgdgError, spelled
-from fgdg.formats.settings import as_text
+from fgdg.errors import FgdgError, at_command_line
 from fgdg.version import __version__
 
 COMMANDS = {
@@ -31,13 +28,7 @@ COMMANDS = {
 }
 
 
-def _as_flag(name: str, value: Any) -> str:
-    if value is NO_VALUE:
-        return f"--{name}"
-    return f"--{name} {shlex.quote(as_text(value))}"
-
-
-@spelled(_as_flag)
+@at_command_line()
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command. A mistake of the user's ends in a short message and exit status 1."""
     name, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
@@ -52,8 +43,7 @@ def main(args: Sequence[str] | None = None) -> None:
         elif name in ("fit", "validate", "test", "check"):
             resolve_name("fgdg.cli.training:run")(name, rest)
         else:
-            module = "doctor" if name == "doctor" else "commands"
-            resolve_name("fgdg.cli.functions:call")(resolve_name(f"fgdg.cli.{module}:{name}"), rest)
+            resolve_name("fgdg.cli.functions:call")(resolve_name(f"fgdg.cli.commands:{name}"), rest)
     except KeyboardInterrupt as stop:
         print("\n  ".join(["\nstopped", *filter(None, stop.args)]), file=sys.stderr)
         sys.exit(130)

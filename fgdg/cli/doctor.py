@@ -1,7 +1,5 @@
 """`fgdg doctor`: what is installed, and which kernels work on this machine."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil
@@ -10,26 +8,20 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import torch
 
 import fgdg
-
-if TYPE_CHECKING:
-    import torch
-
-    from fgdg.ops.trial import Trial
+from fgdg.ops import causal_conv
+from fgdg.ops.scan import check_backend
+from fgdg.ops.scan.backends import BACKENDS, try_backend
+from fgdg.ops.trial import Trial
 
 _PACKAGES = ("torch", "torchvision", "lightning", "timm", "numba", "triton", "mamba-ssm", "causal-conv1d")
 
 
-def doctor() -> None:
-    """Show versions, devices and compilers, and try each scan back end on a small input against the torch version."""
-    import torch
-
-    from fgdg.ops import causal_conv
-    from fgdg.ops.scan import check_backend
-    from fgdg.ops.scan.backends import BACKENDS
-
+def print_findings() -> None:
+    """Print each part as soon as it is known."""
     print("Versions")
     _row("fgdg", fgdg.__version__)
     _row("python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
@@ -77,8 +69,6 @@ def _compiler(variable: str, *usual: str) -> str | None:
 
 
 def _devices() -> dict[torch.device, str]:
-    import torch
-
     devices = {torch.device("cpu"): f"{os.cpu_count()} cores, of which torch uses {torch.get_num_threads()}"}
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
         gpu = torch.cuda.get_device_properties(index)
@@ -92,8 +82,6 @@ def _devices() -> dict[torch.device, str]:
 
 def _try_scan(name: str, device: torch.device) -> Trial:
     """The worse of the two state sizes that the backbones have."""
-    from fgdg.ops.scan.backends import try_backend
-
     trials = [try_backend(name, device, states=states) for states in (1, 16)]
     return max(trials, key=lambda trial: (bool(trial.problem), trial.error))
 

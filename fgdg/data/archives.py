@@ -3,7 +3,6 @@
 Each benchmark lists its own. Links and checksums are those that the owners or other toolkits publish.
 """
 
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,8 +51,3 @@ def files_near(root: Path, pattern: str, depth: int = 2) -> list[Path]:
     """What matches in `root`, or else in the nearest level of folders below it that has a match."""
     levels = (sorted(root.glob("*/" * level + pattern)) for level in range(depth + 1))
     return next((shown for found in levels if (shown := [path for path in found if not is_hidden(path.name)])), [])
-
-
-def command(benchmark: str, root: Path | None) -> str:
-    """The command that fills `root`, ready to be pasted into a shell."""
-    return f"fgdg download {benchmark} --root {shlex.quote(str(root))}"

@@ -13,7 +13,7 @@ import pandas as pd
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
-from fgdg.data.archives import Archive, command
+from fgdg.data.archives import Archive
 from fgdg.data.arguments import SelectionMetric, Transform, check_arguments
 from fgdg.data.batching import Batching, BatchMakeup
 from fgdg.data.contracts import Needs
@@ -27,7 +27,7 @@ from fgdg.data.resuming import resumed_plan
 from fgdg.data.screening import check_subgroups
 from fgdg.data.splits import with_holdout
 from fgdg.data.task import labelled_roles, training_task
-from fgdg.errors import FgdgError, setting
+from fgdg.errors import FgdgError, setting, shell_command
 from fgdg.extensions import Registry, class_name
 from fgdg.formats.files import plain
 from fgdg.images.augment import augmentation_names, transform_name
@@ -186,7 +186,7 @@ class DomainData(LightningDataModule):
         return FgdgError(
             f"no {archive.title} images{part} under {self.root}",
             f"expected {'paths' if archive.holds else 'class folders'} such as {archive.example}",
-            f"run `{command(self.benchmark, self.root)}`, or set {setting('data.root')}",
+            f"run `{shell_command('download', self.benchmark, root=self.root)}`, or set {setting('data.root')}",
         )
 
     def default_roles(self, known: list[str]) -> tuple[list[str] | None, list[str] | None]:

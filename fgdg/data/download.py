@@ -11,12 +11,12 @@ import pooch
 from requests.exceptions import ChunkedEncodingError, RequestException
 from tqdm import tqdm
 
-from fgdg.data.archives import DRIVE, Archive, command
+from fgdg.data.archives import DRIVE, Archive
 from fgdg.data.base import DomainData
 from fgdg.data.benchmarks import downloadable
 from fgdg.data.screening import likely_mistakes
 from fgdg.data.unpacking import BadArchive, check_kind, unpack
-from fgdg.errors import FgdgError, listing, setting
+from fgdg.errors import FgdgError, listing, setting, shell_command
 
 log = logging.getLogger(__name__)
 
@@ -183,9 +183,10 @@ class _Download:
 
     def _steps(self) -> tuple[str, str]:
         archive = self.archive
+        options = {"root": self.root, "only": self.name, f"archive.{self.name}": "FILE"}
         return (
             archive.by_hand or f"try again, or fetch it in a browser from {archive.url} or through {archive.page}",
-            f"then run: {command(self.benchmark, self.root)} --only {self.name} --archive.{self.name} FILE",
+            f"then run: {shell_command('download', self.benchmark, **options)}",
         )
 
 

@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from fgdg.errors import as_text
 from fgdg.formats.history import HISTORY, History
 from fgdg.formats.predictions import FILE, RunPredictions
 from fgdg.formats.run_folders import versions
-from fgdg.formats.settings import as_text, decides_result, flatten
+from fgdg.formats.settings import decides_result, flatten
 from fgdg.formats.stored_json import read_stored
 
 if TYPE_CHECKING:

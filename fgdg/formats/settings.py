@@ -1,6 +1,5 @@
 """The one list of which settings matter: for a report's rows, for a sweep's finished runs, and for resuming."""
 
-import json
 from contextlib import suppress
 from typing import Any
 
@@ -81,8 +80,3 @@ def _spelling(name: str, value: str | None) -> str | None:
         if value and name.startswith("model."):
             return str(float(value))
     return value
-
-
-def as_text(value: Any) -> str:
-    """A setting's value as it would be typed."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fgdg.errors import command
 from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.estimates import TRUSTED
 from fgdg.formats.assessment import Assessment
@@ -19,7 +20,6 @@ from fgdg.images.reading import UnreadableImage
 from fgdg.images.rendering import Rendering
 from fgdg.model.model import Model
 from fgdg.site.labels import AUDIT, TO_LABEL
-from fgdg.site.site import command
 
 PAGE = "report.html"
 _PICTURES, _SIDE, _CLASSES, _BINS = 16, 176, 60, 30

@@ -3,14 +3,13 @@
 import logging
 import math
 import os
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fgdg.errors import FgdgError, setting, typing_flags
+from fgdg.errors import FgdgError, command, setting
 from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.neighbours import nearest
 from fgdg.evaluation.outputs import Outputs
@@ -96,18 +95,3 @@ def warn_if_never_sure(answerer: Answerer) -> None:
             "no image can be sure: the labelled images are too few, or too often wrong, to keep to %s",
             setting("max_error", answerer.max_error),
         )
-
-
-def command(name: str, *arguments: Any, **settings: Any) -> str:
-    """How to call one of fgdg's functions again, as a command or in Python. A setting that is None is left out."""
-    named = [setting(key, _plain(value)) for key, value in settings.items() if value is not None]
-    if typing_flags():
-        words = [str(word) for each in arguments for word in (each if isinstance(each, list) else [each])]
-        return " ".join(["fgdg", name, *(shlex.quote(f"./{w}" if w.startswith("-") else w) for w in words), *named])
-    return f"fgdg.{name}({', '.join([*(repr(_plain(each)) for each in arguments), *named])})"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value

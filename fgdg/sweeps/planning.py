@@ -3,11 +3,11 @@
 from functools import cache
 from pathlib import Path
 
-from fgdg.errors import FgdgError, setting
+from fgdg.errors import FgdgError, as_text, setting
 from fgdg.formats.ledger import Ledger
 from fgdg.formats.results import Results
 from fgdg.formats.run_folders import newest
-from fgdg.formats.settings import as_text, changed_settings, decides_result, flatten, short_name
+from fgdg.formats.settings import changed_settings, decides_result, flatten, short_name
 from fgdg.formats.sweep_plan import PLAN, SweepPlan
 from fgdg.sweeps import preflight
 from fgdg.sweeps.jobs import SweepJob

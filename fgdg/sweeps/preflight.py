@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fgdg.errors import FgdgError
-from fgdg.formats.settings import as_text, flatten
+from fgdg.errors import FgdgError, as_text
+from fgdg.formats.settings import flatten
 from fgdg.formats.yaml_text import read_value
 from fgdg.sweeps.jobs import SweepJob
 from fgdg.training.defaults import defaults

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fgdg.errors import FgdgError
+from fgdg.errors import FgdgError, as_text
 from fgdg.extensions import class_name
-from fgdg.formats.settings import as_text
 
 
 class Quoted(str):

@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 import jsonargparse
 
-from fgdg.errors import FgdgError, require, setting, typing_flags
-from fgdg.formats.settings import as_text, flatten
+from fgdg.errors import FgdgError, as_text, require, setting, typing_flags
+from fgdg.formats.settings import flatten
 
 _IN_WORDS = {
     "<class 'NoneType'>": "",

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fgdg.data import DomainData
-from fgdg.errors import FgdgError, setting
+from fgdg.errors import FgdgError, as_text, setting
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import plain
-from fgdg.formats.settings import TRAINER_SETTINGS, as_text, fixed_on_resume, flatten
+from fgdg.formats.settings import TRAINER_SETTINGS, fixed_on_resume, flatten
 from fgdg.methods import Method
 
 log = logging.getLogger(__name__)

@@ -191,7 +191,7 @@ class SettingsCLI(LightningCLI):
         try:
             return dict(vars(self.parser.instantiate(Namespace(trainer=self.config.trainer)).trainer))
         except (ModuleNotFoundError, ValueError) as error:
-            raise FgdgError("a logger or callback cannot be used:", *reasons(str(error))) from error
+            raise FgdgError(f"a logger or callback cannot be used: {' '.join(reasons(str(error)))}") from error
 
 
 def add_class(parser: Parser | LightningArgumentParser, section: str, cls: type, skip: Collection[str] = ()) -> None:

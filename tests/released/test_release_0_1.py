@@ -50,7 +50,7 @@ def test_a_run_resumes_to_the_weights_that_the_release_reached(run, fgdg_run):
 
 
 def test_a_run_goes_on_without_what_its_recipe_has_gained(fgdg_run, refused):
-    model = {"freeze_batch_norm": True, "nesterov": False}
+    model = {"nesterov": False}
     data = {"batches": "partners", "squash": False, "augment": ["greyscale"], "batch_size_per_domain": True}
     Path("corrected.yaml").write_text(json.dumps({"model": {"init_args": model}, "data": {"init_args": data}}))
     resume = "fit", "--ckpt_path", "erm/version_0/last.ckpt", "--config", "corrected.yaml", "--figures.enabled=false"
@@ -60,9 +60,9 @@ def test_a_run_goes_on_without_what_its_recipe_has_gained(fgdg_run, refused):
     torch.testing.assert_close(fgdg.load_model(folder / "last.ckpt").head.bias.data, expected, atol=1e-4, rtol=0)
 
     # Its checkpoint now has every setting of this release, and it can stop and go on once more.
-    assert "--model.freeze_batch_norm is True, and was None" in refused(*resume, 3)
+    assert "--model.nesterov is False, and was True" in refused(*resume, 3)
     settings = fgdg_run(*resume[:3], *resume[5:], 3, root=Path("erm")).results["settings"]
-    assert settings["model"]["arguments"]["freeze_batch_norm"] is None
+    assert settings["model"]["arguments"]["nesterov"] is True
     assert settings["data"]["arguments"]["squash"] is True
 
 

@@ -275,10 +275,10 @@ def test_the_add_ons_that_went_with_the_backbone_count_as_off(written, stand_in,
 
 
 def test_a_sweep_from_before_a_recipe_gained_a_setting_goes_on_once_told_its_old_value(tmp_path):
-    options = {"output": tmp_path, "only": ["FACT", "art"], "seeds": [0], "launch": False}
+    options = {"output": tmp_path, "only": ["FACT", "sketch"], "seeds": [0], "launch": False}
     sweep("fact_dml_table2", **options)
     plan = json.loads((tmp_path / "sweep.json").read_text())
-    begun = "FACT/art/seed_0"
+    begun = "FACT/sketch/seed_0"
     del plan["settings"][begun]["data.batches"]
     (tmp_path / begun / "version_0").mkdir(parents=True)
     (tmp_path / begun / "version_0/last.ckpt").touch()

@@ -154,5 +154,5 @@ def test_a_logger_that_is_not_installed_is_one_line(on_moths, tmp_path, capsys, 
     with pytest.raises(SystemExit):
         main(["fit", *on_moths, "--trainer.logger", "WandbLogger"])
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("error: WandbLogger cannot be used")
+    assert line.startswith("error: a logger or callback cannot be used: Requirement 'wandb")
     assert "pip install" in line
