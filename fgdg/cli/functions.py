@@ -94,7 +94,8 @@ def _takes_checkpoint(command: Callable[..., None]) -> bool:
 def _print_help(command: Callable[..., None], inherits: bool) -> None:
     name = command.__name__
     docstring = docstring_parser.parse(command.__doc__ or "")
-    parser = argparse.ArgumentParser(f"fgdg {name}", description=docstring.description)
+    epilog = "A list is written as '[a, b]'. A flag that is true or false is true if it stands alone."
+    parser = argparse.ArgumentParser(f"fgdg {name}", description=docstring.description, epilog=epilog)
     meanings = {entry.arg_name: entry.description for entry in docstring.params}
     for each in inspect.signature(command).parameters.values():
         if each.kind in (each.POSITIONAL_OR_KEYWORD, each.VAR_POSITIONAL):
