@@ -157,7 +157,7 @@ class Checkpoint:
     @property
     def reference(self) -> Reference | None:
         """The sample of the sources that new images are compared with, if it holds one."""
-        return Reference.from_dict(self.record["reference"])
+        return Reference.from_dict(self.record.get("reference"))
 
     @property
     def data_state(self) -> dict[str, Any]:
@@ -220,4 +220,3 @@ def _upgrade_format_1(record: dict[str, Any]) -> None:
     record["precision"] = arguments["precision"] if "class_names" in arguments else "float32"
     record["temperature"] = (record["val"] or {}).get("temperature")
     record.setdefault("blueprint", None)
-    record.setdefault("reference", None)
