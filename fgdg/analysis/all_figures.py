@@ -12,7 +12,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 
 from fgdg.analysis.augmentations import fourier_mixes, isda_neighbours
 from fgdg.analysis.disk import poincare_disk
-from fgdg.analysis.drawing import NothingToDraw, Plate
+from fgdg.analysis.drawing import Drawing, NothingToDraw
 from fgdg.analysis.heatmaps import grad_cam_grid
 from fgdg.analysis.inversion import isda_generated
 from fgdg.analysis.mistakes import confused_pairs, confusion_matrix
@@ -23,7 +23,7 @@ from fgdg.methods import FACT, HSSH, Method, MixStyle
 
 log = logging.getLogger(__name__)
 
-FIGURES: dict[str, Callable[..., Plate]] = {
+FIGURES: dict[str, Callable[..., Drawing]] = {
     "style_space": style_space,
     "tsne": tsne,
     "grad_cam": grad_cam_grid,
@@ -79,7 +79,7 @@ def draw_all(
         The names of those that failed.
     """
 
-    def save(draw: Callable[..., Plate]) -> None:
+    def save(draw: Callable[..., Drawing]) -> None:
         file = draw(*studies).save(folder)
         if writer is not None:
             with Image.open(file) as image:  # `add_image` would decode the file, and encode it again.

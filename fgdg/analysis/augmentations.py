@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fgdg.analysis.drawing import VERMILION, NothingToDraw, Plate, Tile, figure_style, image_grid, shortened, wrapped
+from fgdg.analysis.drawing import VERMILION, Drawing, NothingToDraw, Tile, figure_style, image_grid, shortened, wrapped
 from fgdg.analysis.study import Study, in_turns
 from fgdg.losses.metric import MetricSettings
 from fgdg.ops.fourier import mix_amplitudes
@@ -17,7 +17,7 @@ _SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 @figure_style()
-def fourier_mixes(*studies: Study) -> Plate:
+def fourier_mixes(*studies: Study) -> Drawing:
     """Source images with more and more of a partner's amplitude spectrum. The model plays no part in it."""
     study = studies[0]
     sources = study.outputs.rows[~study.outputs.rows["target"]]
@@ -33,11 +33,11 @@ def fourier_mixes(*studies: Study) -> Plate:
         pairs.append(pair["file"].tolist())
     title = "Fourier mixes: the phase of the first image, with the share λ of the amplitude from its partner"
     figure = image_grid(title, rows, [*(f"λ = {share:g}" for share in _SHARES), "partner"])
-    return Plate("fourier_mixes", figure, {"shares": list(_SHARES), "pairs": pairs})
+    return Drawing("fourier_mixes", figure, {"shares": list(_SHARES), "pairs": pairs})
 
 
 @figure_style()
-def isda_neighbours(*studies: Study) -> Plate:
+def isda_neighbours(*studies: Study) -> Drawing:
     """FACT-DML's Fig. 3: features moved along ISDA's directions, each shown by the nearest real source image.
 
     These are retrieved, and those of `isda_generated` are made. A method without ISDA's statistics takes each class's
@@ -59,7 +59,7 @@ def isda_neighbours(*studies: Study) -> Plate:
     title = (
         f"Real source images nearest to features moved along ISDA's directions (retrieved, not generated)\n{origins}"
     )
-    return Plate("isda_neighbours", image_grid(title, rows, headings), {"models": models})
+    return Drawing("isda_neighbours", image_grid(title, rows, headings), {"models": models})
 
 
 def sample_directions(features: Tensor, count: int, generator: torch.Generator) -> Tensor:

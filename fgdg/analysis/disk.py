@@ -10,7 +10,16 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from torch import Tensor
 
-from fgdg.analysis.drawing import MARKERS, PALETTE, NothingToDraw, Plate, figure_style, legend_entry, rounded, shortened
+from fgdg.analysis.drawing import (
+    MARKERS,
+    PALETTE,
+    Drawing,
+    NothingToDraw,
+    figure_style,
+    legend_entry,
+    rounded,
+    shortened,
+)
 from fgdg.analysis.study import Study
 from fgdg.losses.hyperbolic import HyperbolicConsistency
 from fgdg.ops.poincare import exp0, pairwise_tangent_distance
@@ -20,7 +29,7 @@ _MOST_CLASSES = 1000
 
 
 @figure_style()
-def poincare_disk(*studies: Study) -> Plate:
+def poincare_disk(*studies: Study) -> Drawing:
     """Each class's mean on HSSH's ball, placed in the disk so as to keep the distances, coloured by coarse group."""
     if not all(study.model.backbone.offers.stages for study in studies):
         raise NothingToDraw("the backbone has no stages")
@@ -32,7 +41,7 @@ def poincare_disk(*studies: Study) -> Plate:
     if 0 < len(groups) <= 16 and len(models[0]["classes"]) <= _MOST_LABELS:
         handles = [legend_entry(shortened(group, 20), *_symbol(place)) for place, group in enumerate(groups)]
         figure.legend(handles=handles, loc="outside lower center", ncols=min(len(groups), 5 * len(studies)))
-    return Plate("poincare_disk", figure, {"models": models})
+    return Drawing("poincare_disk", figure, {"models": models})
 
 
 def place_in_disk(tangents: Tensor, c: float) -> Tensor:

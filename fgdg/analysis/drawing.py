@@ -57,7 +57,7 @@ def _fonts() -> list[str]:
 
 
 @dataclass
-class Plate:
+class Drawing:
     """A drawn figure. A notebook shows it as a picture.
 
     Args:

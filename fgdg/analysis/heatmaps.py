@@ -11,8 +11,8 @@ from torch.nn.functional import interpolate
 from fgdg.analysis.drawing import (
     BLUE,
     VERMILION,
+    Drawing,
     NothingToDraw,
-    Plate,
     Tile,
     figure_style,
     image_grid,
@@ -67,7 +67,7 @@ def checked_stage(model: Method, stage: int | None) -> int:
 
 
 @figure_style()
-def grad_cam_grid(*studies: Study, stage: int | None = None) -> Plate:
+def grad_cam_grid(*studies: Study, stage: int | None = None) -> Drawing:
     """Grad-CAM of the predicted class, on images that the last study gets right and on others that it gets wrong."""
     if not all(study.model.backbone.offers.stages for study in studies):
         raise NothingToDraw("the backbone has no stages")
@@ -89,7 +89,7 @@ def grad_cam_grid(*studies: Study, stage: int | None = None) -> Plate:
         f"Grad-CAM on {judge.scored_on}, at {'the last stage' if stage is None else f'stage {stage}'}\n"
         "Below each image is its true class. Below each heat map is the predicted class, and bright areas speak for it."
     )
-    return Plate("grad_cam", image_grid(title, rows), {"models": models})
+    return Drawing("grad_cam", image_grid(title, rows), {"models": models})
 
 
 def _overlays(study: Study, rows: pd.DataFrame, stage: int | None, numbers: list[dict[str, Any]]) -> list[Tile]:

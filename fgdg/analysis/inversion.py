@@ -9,7 +9,7 @@ from torch.nn.functional import affine_grid, grid_sample, interpolate
 from tqdm import trange
 
 from fgdg.analysis.augmentations import anchors_of, moved_features, origins_of
-from fgdg.analysis.drawing import VERMILION, Plate, Tile, figure_style, image_grid, rounded, shortened, wrapped
+from fgdg.analysis.drawing import VERMILION, Drawing, Tile, figure_style, image_grid, rounded, shortened, wrapped
 from fgdg.analysis.study import Study
 from fgdg.model.passes import evaluating
 
@@ -21,7 +21,7 @@ _BEND = 0.15
 
 
 @figure_style()
-def isda_generated(*studies: Study) -> Plate:
+def isda_generated(*studies: Study) -> Drawing:
     """FACT-DML's Fig. 3: source images, each changed until its feature is one that ISDA has moved it to.
 
     The images and directions are those of `isda_neighbours`.
@@ -39,7 +39,7 @@ def isda_generated(*studies: Study) -> Plate:
         draws = range(1, moved.moved.shape[1] + 1)
         headings += [f"original ({shortened(study.name, 12)})", *(f"direction {draw}" for draw in draws)]
     title = f"Images generated from features moved along ISDA's directions\n{origins_of(models)}"
-    return Plate("isda_generated", image_grid(title, rows, headings), {"models": models})
+    return Drawing("isda_generated", image_grid(title, rows, headings), {"models": models})
 
 
 def invert(features_of: Callable[[Tensor], Tensor], image: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:

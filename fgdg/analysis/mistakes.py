@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from fgdg.analysis.drawing import VERMILION, NothingToDraw, Plate, Tile, figure_style, image_grid, shortened, wrapped
+from fgdg.analysis.drawing import VERMILION, Drawing, NothingToDraw, Tile, figure_style, image_grid, shortened, wrapped
 from fgdg.analysis.study import Study
 from fgdg.evaluation.intervals import with_interval
 
@@ -24,7 +24,7 @@ _PAIRS, _EXAMPLES = 6, 4
 
 
 @figure_style()
-def confusion_matrix(*studies: Study) -> Plate:
+def confusion_matrix(*studies: Study) -> Drawing:
     """The confusion matrix with each coarse group's classes together, and the share of errors inside a group."""
     figure = Figure((7.6 * len(studies) + 0.9, 8), layout="constrained")
     boxes = "; a box is a coarse group" if studies[0].task.coarse_level else ""
@@ -33,11 +33,11 @@ def confusion_matrix(*studies: Study) -> Plate:
     models = [_draw(axes, study) for axes, study in zip(panels, studies, strict=True)]
     label, ticks = "share of the true class's images", (0, 0.05, 0.2, 0.5, 1)
     figure.colorbar(panels[-1].images[0], shrink=0.5, label=label, ticks=ticks, format=PercentFormatter(1, 0))
-    return Plate("confusion_matrix", figure, {"images": studies[0].scored_on, "models": models})
+    return Drawing("confusion_matrix", figure, {"images": studies[0].scored_on, "models": models})
 
 
 @figure_style()
-def confused_pairs(*studies: Study) -> Plate:
+def confused_pairs(*studies: Study) -> Drawing:
     """The commonest mistakes, between a source image of the true class and one of the predicted class."""
     commonest = [_commonest_mistakes(study) for study in studies]
     if not any(commonest):
@@ -55,7 +55,7 @@ def confused_pairs(*studies: Study) -> Plate:
         headings += ["true class", f"{shortened(study.name, 12)}'s mistakes", *[""] * (examples - 1), "predicted class"]
     title = f"The most confused pairs on {studies[0].scored_on}, between source images of both classes"
     models = [{"name": study.name, "pairs": pairs} for study, pairs in zip(studies, commonest, strict=True)]
-    return Plate(
+    return Drawing(
         "confused_pairs", image_grid(title, rows, headings), {"images": studies[0].scored_on, "models": models}
     )
 

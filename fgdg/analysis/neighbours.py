@@ -19,8 +19,8 @@ from fgdg.analysis.drawing import (
     PURPLE,
     SKY,
     VERMILION,
+    Drawing,
     NothingToDraw,
-    Plate,
     figure_style,
     legend_entry,
     rounded,
@@ -33,7 +33,7 @@ _SOURCE_COLOURS, _TARGET_COLOURS = (BLUE, GREEN, SKY, "black"), (VERMILION, ORAN
 
 
 @figure_style()
-def tsne(*studies: Study) -> Plate:
+def tsne(*studies: Study) -> Drawing:
     """The pooled features in two dimensions, with a marker for each class and a colour for each domain.
 
     With one domain, the colours too stand for the classes.
@@ -60,7 +60,7 @@ def tsne(*studies: Study) -> Plate:
     if len(marked) < len(present):
         handles.append(legend_entry(f"{len(present) - len(marked)} other classes", "darkgrey", "."))
     figure.axes[-1].legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), labelspacing=0.35)
-    return Plate("tsne", figure, {"models": models})
+    return Drawing("tsne", figure, {"models": models})
 
 
 def neighbour_shares(features: Tensor, domains: pd.Series, fine: pd.Series) -> tuple[float | None, float]:

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
-from fgdg.analysis.drawing import BLUE, ORANGE, NothingToDraw, Plate, figure_style, legend_entry, rounded
+from fgdg.analysis.drawing import BLUE, ORANGE, Drawing, NothingToDraw, figure_style, legend_entry, rounded
 from fgdg.analysis.study import BATCH, Study
 from fgdg.methods import HSSH
 from fgdg.model.passes import evaluating
@@ -26,7 +26,7 @@ _KINDS = {"hallucinated": (ORANGE, "^"), "source": (BLUE, "o"), "target": ("blac
 
 
 @figure_style()
-def style_space(*studies: Study) -> Plate:
+def style_space(*studies: Study) -> Drawing:
     """For each stage, the (μ, σ) points of source, hallucinated and target images, with their slope lines.
 
     Above each panel is the `coverage` of the target, by the source's styles and by the hallucinated ones.
@@ -51,7 +51,7 @@ def style_space(*studies: Study) -> Plate:
     if any("widened" in stage.get("hallucinated", ()) for model in models for stage in model["stages"]):
         handles.append(Line2D([], [], color=ORANGE, linestyle="--", label="ends of the widened range of slopes"))
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles))
-    return Plate("style_space", figure, {"models": models})
+    return Drawing("style_space", figure, {"models": models})
 
 
 def hallucinated(model: HSSH, images: Tensor, generator: torch.Generator) -> dict[int, tuple[Style, dict[str, Tensor]]]:

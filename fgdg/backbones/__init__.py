@@ -3,5 +3,3 @@
 from fgdg.backbones.base import Backbone, Features, Offers
 from fgdg.backbones.create import create_backbone, has_released_weights
 from fgdg.backbones.vmamba.loading import load_vmamba
-
-__all__ = ["Backbone", "Features", "Offers", "create_backbone", "has_released_weights", "load_vmamba"]

@@ -4,5 +4,3 @@ from fgdg.callbacks.checkpoints import Checkpoints
 from fgdg.callbacks.figures import Figures
 from fgdg.callbacks.history import TargetHistory
 from fgdg.callbacks.progress import EpochLines
-
-__all__ = ["Checkpoints", "EpochLines", "Figures", "TargetHistory"]

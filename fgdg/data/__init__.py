@@ -23,31 +23,3 @@ from fgdg.data.index import Index
 from fgdg.data.manifest import Manifest
 from fgdg.images.reading import read_image
 from fgdg.images.task import Task
-
-__all__ = [
-    "PACS",
-    "VLCS",
-    "Batch",
-    "Birds31",
-    "CUBPaintings",
-    "Camelyon17",
-    "CompCars",
-    "Datasets",
-    "Demo",
-    "DigitsDG",
-    "DomainData",
-    "DomainNet",
-    "FMoW",
-    "Folder",
-    "IWildCam",
-    "Index",
-    "Manifest",
-    "Needs",
-    "OfficeHome",
-    "Plants",
-    "RemoteSensing",
-    "Table",
-    "Task",
-    "TerraIncognita",
-    "read_image",
-]

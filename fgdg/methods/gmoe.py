@@ -12,7 +12,7 @@ from torchvision.ops import StochasticDepth
 from fgdg.data import Batch, Needs
 from fgdg.errors import require
 from fgdg.methods.base import Method, Step
-from fgdg.methods.base.listening import outputs_of_layers, refuse_compiling
+from fgdg.methods.base.layer_outputs import outputs_of_layers, refuse_compiling
 from fgdg.methods.base.needs import check_backbone
 from fgdg.ops.ranks import sum_over_ranks
 

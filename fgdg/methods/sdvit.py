@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 from fgdg.data import Batch, Needs
 from fgdg.losses.teacher import consistency
 from fgdg.methods.base import Method, Step
-from fgdg.methods.base.listening import outputs_of_layers, refuse_compiling
+from fgdg.methods.base.layer_outputs import outputs_of_layers, refuse_compiling
 
 
 class SDViT(Method):

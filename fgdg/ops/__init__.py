@@ -1,5 +1,3 @@
 """Tensor functions, free of Lightning."""
 
 from fgdg.ops import fourier, poincare, style
-
-__all__ = ["fourier", "poincare", "style"]

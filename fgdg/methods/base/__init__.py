@@ -4,5 +4,3 @@ from fgdg.methods.base.method import Method
 from fgdg.methods.base.multi_step import MultiStepMethod, Part, Update
 from fgdg.methods.base.optimisers import Phase
 from fgdg.methods.base.terms import Step
-
-__all__ = ["Method", "MultiStepMethod", "Part", "Phase", "Step", "Update"]

@@ -2,5 +2,3 @@
 
 from fgdg.ops.scan.dispatch import check_backend, selective_scan, use_backend
 from fgdg.ops.scan.inputs import ScanInputs, cross_orders
-
-__all__ = ["ScanInputs", "check_backend", "cross_orders", "selective_scan", "use_backend"]
