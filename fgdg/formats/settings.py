@@ -1,6 +1,5 @@
 """The one list of which settings matter: for a report's rows, for a sweep's finished runs, and for resuming."""
 
-import json
 from contextlib import suppress
 from typing import Any
 
@@ -44,16 +43,6 @@ _FREE_ON_RESUME = (
 )
 """These decide a result, but a run may go on with other values of them."""
 
-CORRECTED = {
-    "data.augment": None,
-    "data.batch_size_per_domain": False,
-    "data.batches": "mixed",
-    "data.squash": True,
-    "model.freeze_batch_norm": None,
-    "model.nesterov": True,
-}
-"""Settings that packaged recipes have gained since release 0.1, with the values that its runs and sweeps keep."""
-
 
 def decides_result(name: str) -> bool:
     """Whether runs that differ in this setting are different experiments."""
@@ -91,8 +80,3 @@ def _spelling(name: str, value: str | None) -> str | None:
         if value and name.startswith("model."):
             return str(float(value))
     return value
-
-
-def as_text(value: Any) -> str:
-    """A setting's value as it would be typed."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
