@@ -1,6 +1,7 @@
 """A user's images, labelled by their folders."""
 
 import logging
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -9,13 +10,15 @@ import pandas as pd
 from fgdg.data.base import DomainData
 from fgdg.data.index import ONLY_DOMAIN, Index
 from fgdg.data.layouts import EXPECTED, Place, Tree
-from fgdg.data.names import SKIP, given_splits, join_numbers
+from fgdg.data.names import SKIP, given_splits, join_spellings
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.images.walking import list_images
 
 log = logging.getLogger(__name__)
 
 _PLURALS = {"domain": "domains", "split": "splits", "coarse": "coarse groups", "class": "classes", "group": "groups"}
+_NO_LABEL = re.compile(r"_*(no[ _-]?labels?|un(labell?ed|tagged|annotated))_*", re.IGNORECASE)
+"""What labelling tools call the folder of the images that nobody has labelled."""
 
 
 class Folder(DomainData):
@@ -50,7 +53,12 @@ def index_tree(
     )
     if table.empty:
         raise FgdgError(f"every split under {root} is skipped", f"change {setting('data.split_names')}")
-    table = join_numbers(table.rename(columns={"class": "label"}), root)
+    table = join_spellings(table.rename(columns={"class": "label"}), root)
+    unlabelled = table["label"].map(_NO_LABEL.fullmatch).notna()
+    table.loc[unlabelled, "label"] = ""
+    if logged and unlabelled.any():
+        names = listing(table.index[unlabelled], 3)
+        log.warning("the images in %s are taken to have no label; if that is a class, rename its folder", names)
     if logged:
         remedy = "" if layout else f"; {setting('data.layout')} overrules this"
         log.info("%s%s", _summary(tree, set(levels.values()), table), remedy)

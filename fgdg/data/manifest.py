@@ -10,7 +10,7 @@ import pandas as pd
 
 from fgdg.data.base import DomainData
 from fgdg.data.index import ONLY_DOMAIN, Index
-from fgdg.data.names import HELD_OUT, SKIP, given_splits, join_numbers, split_called, warn_of_missing
+from fgdg.data.names import HELD_OUT, SKIP, given_splits, join_spellings, split_called, warn_of_missing
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.spreadsheets import read_table
 from fgdg.images.listed_paths import files_of
@@ -97,7 +97,7 @@ def _checked(table: pd.DataFrame, root: Path, name: object, split_names: Mapping
         path = table["path"][twice].iloc[0]
         rows = listing(table.index[table["path"] == path])
         raise FgdgError(f"{name} lists {path} more than once, in rows {rows}", "keep one row for each image")
-    return Index(root, join_numbers(table, name))
+    return Index(root, join_spellings(table, name))
 
 
 def _are_users_own(paths: list[str]) -> np.ndarray:

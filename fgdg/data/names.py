@@ -1,4 +1,4 @@
-"""The names that people give to splits, and numbers that are written in two ways."""
+"""The names that people give to splits, and names that are written in two ways."""
 
 import logging
 import re
@@ -64,28 +64,37 @@ def given_splits(split_names: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def as_known(labels: pd.Series, classes: Collection[str]) -> pd.Series:
-    """`labels` as a model's `classes` write them, where one has 1.0 for the other's 1."""
-    known = {_without_decimals(name): name for name in classes}
+    """`labels` as a model's `classes` write them, where one has 1.0 for the other's 1, or has lost its last dot."""
+    known = {_bare(name): name for name in classes}
     unknown = sorted(set(labels.unique()).difference(classes))
-    others = {name: found for name in unknown if (found := known.get(_without_decimals(name)))}
+    others = {name: found for name in unknown if (found := known.get(_bare(name)))}
     if not others:
         return labels
     log.info("labels are read as the model writes them: %s", listing((f"{a} is {b}" for a, b in others.items()), 3))
     return labels.map(others).fillna(labels)
 
 
-def _without_decimals(name: str) -> str:
-    return match[1] if (match := _WHOLE.fullmatch(name)) else name
+def _bare(name: str) -> str:
+    whole = _WHOLE.fullmatch(name)
+    return whole[1] if whole else name.rstrip(". ")
 
 
-def join_numbers(table: pd.DataFrame, source: object) -> pd.DataFrame:
-    """Where a column has both 1 and 1.0, take its whole numbers without their decimals.
+def join_spellings(table: pd.DataFrame, source: object) -> pd.DataFrame:
+    """Where a column has both 1 and 1.0, or both `sp.` and `sp`, take them for one name.
 
-    pandas writes 1.0 for 1 in a column that has a gap. Other spellings, such as 08 and 8, may be meant, and are kept.
+    pandas writes 1.0 for 1 in a column that has a gap, and Windows drops the dot that ends a folder's name. Other
+    spellings, such as 08 and 8, may be meant, and are kept.
     """
     kinds = {"label": "classes", "domain": "domains", "coarse": "coarse groups", "group": "groups"}
     for column in table.columns.intersection(list(kinds)):
         names = set(table[column].unique())
+        dotted = {name.rstrip(". "): name for name in sorted(names) if name.endswith(".") and name.strip(". ")}
+        lost = sorted(names.intersection(dotted))
+        if lost:
+            table = table.assign(**{column: table[column].map(dotted).fillna(table[column])})
+            pairs = listing((f"{name} is {dotted[name]}" for name in lost), 3)
+            log.warning("in %s, %s with and without a last dot are joined: %s", source, kinds[column], pairs)
+            names.difference_update(lost)
         whole = {name: match[1] for name in names if (match := _WHOLE.fullmatch(name))}
         if twice := sorted(name for name in whole if whole[name] in names):
             table = table.assign(**{column: table[column].map(whole).fillna(table[column])})

@@ -5,6 +5,7 @@ import datetime
 import json
 import re
 import warnings
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice, product
@@ -14,6 +15,7 @@ from typing import Any
 import pandas as pd
 
 from fgdg.errors import FgdgError, listing
+from fgdg.formats.limits import MOST_FOR_A_LIST, MOST_FOR_A_TABLE, check_file, check_size
 
 Rows = Iterator[tuple[int, list[str]]]
 """The number and the cells of each row."""
@@ -35,6 +37,7 @@ def read_table(file: Path, required: Sequence[str], optional: Sequence[str]) -> 
     """
     if file.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise FgdgError(f"cannot read {file}: {file.suffix} files are not supported", _SAVE_AS)
+    check_file(file, MOST_FOR_A_TABLE)
     read = _read_workbook if file.suffix.lower() in (".xlsx", ".xlsm") else _read_separated
     table = read(file, required, [*required, *optional])
     for name, column in table.items():
@@ -51,8 +54,9 @@ def read_table(file: Path, required: Sequence[str], optional: Sequence[str]) -> 
     return table
 
 
-def read_lines(file: Path, *, strict: bool = True) -> list[str]:
+def read_lines(file: Path, *, strict: bool = True, most_bytes: int = MOST_FOR_A_LIST) -> list[str]:
     """The lines of a UTF-8 or UTF-16 file. Unless `strict`, other bytes become the replacement character."""
+    check_file(file, most_bytes)
     try:
         content = file.read_bytes()
         text = content.decode(json.detect_encoding(content), "strict" if strict else "replace")
@@ -64,14 +68,26 @@ def read_lines(file: Path, *, strict: bool = True) -> list[str]:
 
 
 def _read_separated(file: Path, required: Sequence[str], names: Sequence[str]) -> pd.DataFrame:
-    lines = read_lines(file, strict=False)  # Other encodings matter only in the columns that are used.
+    # Other encodings matter only in the columns that are used.
+    lines = read_lines(file, strict=False, most_bytes=MOST_FOR_A_TABLE)
     top = lines[:_TITLE_ROWS]
     for (place, line), separator in product(enumerate(top), _SEPARATORS):
-        if _is_header(line.split(separator), required):
-            return _columns(file, names, _records(file, lines[place:], separator, place + 1))
+        if not _is_header(line.split(separator), required):
+            continue
+        lines = lines[place:]
+        # If every line is a whole row, no quote hides a tab or a line break. Databases export so, and quote nothing.
+        if separator == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
+            rows = ([_unquoted(cell) for cell in line.split("\t")] for line in lines)
+            return _columns(file, names, enumerate(rows, place + 1))
+        return _columns(file, names, _records(file, lines, separator, place + 1))
     if "\0" in "".join(top):
         raise FgdgError(f"{file} is not a table of text", "give a folder of images, or a CSV, TSV or XLSX file")
     raise _no_header(file, required, [re.split(f"[{_SEPARATORS}]", line) for line in top])
+
+
+def _unquoted(cell: str) -> str:
+    quoted = '"' in cell and re.fullmatch(r' *"((?:[^"]|"")*)" *', cell)
+    return quoted[1].replace('""', '"') if quoted else cell
 
 
 def _records(file: Path, lines: list[str], separator: str, first: int) -> Rows:
@@ -127,13 +143,15 @@ def _sheets(file: Path, required: Sequence[str], names: Sequence[str], formulas:
     tables = {}
     top = []
     try:
+        with zipfile.ZipFile(file) as archive:
+            check_size(file, sum(part.file_size for part in archive.infolist()), MOST_FOR_A_TABLE)
         with (
             warnings.catch_warnings(action="ignore"),  # About styles and extensions, which do not matter here.
             closing(openpyxl.load_workbook(file, read_only=True, data_only=not formulas)) as book,
         ):
             for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
                 sheet.reset_dimensions()  # Some programs store a wrong size, which would cut the table short.
-                rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
+                rows = ((number, list(map(_shown, row))) for number, row in enumerate(sheet.iter_rows(), 1) if row)
                 for number, cells in islice(rows, _TITLE_ROWS):
                     if _is_header(cells, required):
                         tables[sheet.title] = _columns(file, names, chain([(number, cells)], rows))

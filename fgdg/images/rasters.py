@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import os
 import random
 import re
 import struct
@@ -21,8 +22,11 @@ _START_OF_JPEG = b"\xff\xd8"
 _END_OF_JPEG = b"\xff\xd9"
 _DEEP_JPEG = re.compile(rb"\xff[\xc1-\xc3]\x00[\x0b\x11][\x09-\x10](..)(..)", re.DOTALL)
 """The header of a frame with 9 to 16 bits, which Pillow does not read, with its height and width."""
+_JPEG_XL_SIZE = re.compile(rb"(?:^|jxl[cp](?:.{4}){0,3}?)\xff\x0a(.{9})", re.DOTALL)
+"""The start of the codestream, bare or in its box."""
+_JPEG_XL_ASPECTS = (1, 12 / 10, 4 / 3, 3 / 2, 16 / 9, 5 / 4, 2)
 _MOST_BYTES = 1 << 31
-"""Of one decoded stack."""
+"""Of one decoded stack, and of a file that is read whole."""
 
 with suppress(ImportError):  # It has no wheel for Windows on ARM.
     import pi_heif
@@ -54,18 +58,33 @@ class Raster:
 
 def decode(path: Path, least_side: int | None = None) -> Raster:
     """A file, by the library that knows its format. It may come smaller, with both sides at least `least_side`."""
+    if path.exists() and not path.is_file():
+        raise ValueError("it is a folder, a pipe or a device")
     # Given a path, Pillow maps an uncompressed file into memory, and then scrambles a rotated TIFF.
     with path.open("rb") as stream:
         if stream.peek(4).startswith(_TIFF):
             return _tiff(stream, least_side)
+        _limit(0, path.stat().st_size)
         content = stream.read()
     if content.startswith(_START_OF_JPEG):
         return _jpeg(content, least_side)
     if imagecodecs.jpegxl_check(content):
+        _limit(max(map(_jpeg_xl_pixels, _JPEG_XL_SIZE.findall(content)), default=0))
         return _from_values(imagecodecs.jpegxl_decode(content, index=0))
     if imagecodecs.jpeg2k_check(content):
         return _jpeg_2000(content)
     return _by_pillow(io.BytesIO(content), least_side)
+
+
+def is_image(path: Path) -> bool:
+    """Whether a file's content is in one of the formats of the web or in TIFF, whatever its name."""
+    try:
+        Image.open(path, formats=("JPEG", "PNG", "WEBP", "GIF", "AVIF", "TIFF")).close()
+    except UnidentifiedImageError:
+        return False
+    except Exception:  # One that is damaged or too large is reported when it is read.
+        return os.access(path, os.R_OK)
+    return True
 
 
 def from_memory(image: Any) -> Raster:
@@ -169,6 +188,24 @@ def _jpeg_2000(content: bytes) -> Raster:
         return _by_pillow(io.BytesIO(content))
     _limit(width * height)
     return _from_values(imagecodecs.jpeg2k_decode(content, planar=False))
+
+
+def _jpeg_xl_pixels(header: bytes) -> int:
+    """The pixels that a SizeHeader states. imagecodecs has no way to ask for them without decoding."""
+    bits = int.from_bytes(header, "little")
+
+    def take(count: int) -> int:
+        nonlocal bits
+        bits, value = divmod(bits, 1 << count)
+        return value
+
+    def side() -> int:
+        return 8 * (take(5) + 1) if is_small else take((9, 13, 18, 30)[take(2)]) + 1
+
+    is_small = take(1)
+    height = side()
+    aspect = take(3)
+    return height * (int(height * _JPEG_XL_ASPECTS[aspect - 1]) if aspect else side())
 
 
 def _tiff(stream: BinaryIO, least_side: int | None) -> Raster:
@@ -294,4 +331,4 @@ def _limit(pixels: int, size: int = 0) -> None:
     if Image.MAX_IMAGE_PIXELS and pixels > 2 * Image.MAX_IMAGE_PIXELS:
         raise Image.DecompressionBombError
     if size > _MOST_BYTES:
-        raise ValueError(f"its planes take more than the limit of {_MOST_BYTES >> 30} GB; save fewer, or smaller ones")
+        raise ValueError(f"it takes more than the limit of {_MOST_BYTES >> 30} GB; save fewer planes, or smaller")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fgdg.errors import FgdgError, listing
+from fgdg.images.rasters import is_image
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"),
@@ -21,6 +22,9 @@ _NOT_READ = (
     *(".npy", ".nc", ".hdf", ".img", ".bil", ".bsq", ".ecw", ".sid", ".ntf", ".is2", ".irb"),
 )
 """Camera raw files and instruments' own formats, which are reported and not just passed over."""
+
+_DOWNLOADED = re.compile(r"[^.]*|.*(\?|%3F|\.\w+@).*|.*\.\d+")
+"""Names that come from an address: with no suffix, or with a query or a number after it. Their content decides."""
 
 _SYSTEM_NAMES = "|".join(
     [
@@ -72,13 +76,17 @@ def list_images(root: Path, enter: Callable[[Path], bool] | None = None) -> list
             continue
         before = len(images)
         for entry in files:
-            if entry.name.lower().endswith(SUFFIXES):
+            if not entry.is_file(follow_symlinks=False) and Path(entry).exists() and not Path(entry).is_file():
+                left_out.setdefault("pipes or devices", []).append(prefix + entry.name)
+            elif entry.name.lower().endswith(SUFFIXES):
                 images.append(prefix + entry.name)
             elif entry.name.lower().endswith(_NOT_READ):
                 kind = "camera raw files or instruments' own formats (export them as JPEG or TIFF to use them)"
                 left_out.setdefault(kind, []).append(prefix + entry.name)
             elif entry.is_symlink() and not Path(entry).exists():
                 left_out.setdefault("links that lead nowhere", []).append(prefix + entry.name)
+            elif _DOWNLOADED.fullmatch(entry.name) and is_image(Path(entry)):
+                images.append(prefix + entry.name)
         for entry in folders:
             if _PREVIEWS.fullmatch(entry.name) and (len(images) > before or _NO_CLASS.fullmatch(entry.name)):
                 left_out.setdefault("folders of previews", []).append(f"{prefix}{entry.name}/")

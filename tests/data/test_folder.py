@@ -1,5 +1,6 @@
 import itertools
 import logging
+import os
 import tempfile
 from pathlib import Path
 
@@ -152,6 +153,22 @@ def test_what_fit_and_check_wrote_among_the_images_is_passed_over(tmp_path):
     run = ["runs/version_0/config.yaml", "runs/version_0/figures/tsne.png"]
     touch(tmp_path, [*run, *(f"runs/check/{name}" for name in ("check.txt", "counts.csv", "sheet_01.png"))])
     assert meanings(tmp_path, ["x", "version_1"]) == {"x": "x", "version_1": "version_1"}
+
+
+@pytest.mark.parametrize("name", ["no_label", "Unlabeled", "_unlabelled"])
+def test_a_folder_of_unlabelled_images_is_no_class(tmp_path, place_images, warned, name):
+    data = Folder(root=place_images(tmp_path, ["x/1.png", "y/1.png", f"{name}/1.png"]), selection="last")
+    assert (data.task.classes, data.skipped) == (["x", "y"], {"unlabelled": {"default": 1}})
+    assert f"{name} are taken to have no label" in warned()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot make such a folder")
+def test_a_class_that_lost_its_last_dot_is_the_same_class(tmp_path, place_images):
+    root = place_images(tmp_path / "both", ["a/Mustela sp./1.png", "b/Mustela sp/1.png", "a/x/1.png"])
+    task = Folder(root=root).task
+    assert task.classes == ["Mustela sp.", "x"]
+    copied = Folder(root=place_images(tmp_path / "copied", ["Mustela sp/1.png"]))
+    assert copied.for_model(task, everything=True).rows["label"].tolist() == ["Mustela sp."]
 
 
 def test_the_reading_is_said_in_one_line(tmp_path, warned):

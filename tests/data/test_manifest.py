@@ -1,6 +1,8 @@
 import codecs
 import csv
 import io
+import os
+import tracemalloc
 import unicodedata
 
 import openpyxl
@@ -12,6 +14,8 @@ from hypothesis import strategies as st
 from fgdg import FgdgError
 from fgdg.data import Manifest
 from fgdg.data.manifest import index_table
+from fgdg.formats import spreadsheets
+from fgdg.formats.spreadsheets import read_lines, read_table
 
 HEADER = ["path", "label", "domain", "group"]
 ROWS = [
@@ -127,7 +131,7 @@ def test_an_ambiguous_workbook_is_refused(tmp_path, sheets, message):
         ("m.csv", "path,label,domain\na.jpg,x\n", "row 2 .* has no domain"),
         ("m.csv", "path,label\na.jpg,wren, winter\n", "row 2 .* more cells than the header's 2"),
         ("m.csv", "path,label,notes\na.jpg,gull, ivory,\nb.jpg,wren,\n", "row 2 .* more cells"),
-        ("m.tsv", 'path\tlabel\tnotes\na.jpg\tx\t"\nb.jpg\ty\t"\n', "row 2 .* stray quote"),
+        ("m.csv", 'path,label,notes\na.jpg,x,"\nb.jpg,y,"\n', "row 2 .* stray quote"),
         ("m.csv", 'path,label,notes\na.jpg,x,"open\nb.jpg,y,\n', "row 2 .* stray quote"),
         ("m.csv", 'path,label,notes\na.jpg,x,"open\nb.jpg,y\n', "row 2 .* stray quote"),
         ("m.csv", 'path,label\na.jpg,"x\ny"\n', "row 2 .* line break"),
@@ -145,6 +149,45 @@ def test_an_ambiguous_workbook_is_refused(tmp_path, sheets, message):
 def test_a_faulty_manifest_is_refused_with_the_place(tmp_path, name, content, message):
     with pytest.raises(FgdgError, match=message):
         read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize("note", ['"Long Meadow" reserve', '"Long Meadow', '"', '5" tall'])
+def test_tabs_need_no_quoting_so_a_quote_in_a_note_is_text(tmp_path, note):
+    content = f'path\tnotes\tlabel\na.jpg\t{note}\t"Jumbo" perch\nb.jpg\t{note}\t"a ""b"""\n'
+    assert [row[:2] for row in read(tmp_path / "m.tsv", content)] == [["a.jpg", '"Jumbo" perch'], ["b.jpg", 'a "b"']]
+
+
+@pytest.mark.slow
+def test_a_formatted_cell_far_below_the_table_takes_no_room(tmp_path):
+    book = workbook(images=[HEADER, ["a.jpg", "x", "day"]])
+    book["images"]["Z100000"].font = openpyxl.styles.Font(bold=True)
+    book.save(tmp_path / "m.xlsx")
+    tracemalloc.start()
+    try:
+        assert read(tmp_path / "m.xlsx") == [["a.jpg", "x", "day", ""]]
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_table_or_a_list_past_its_limit_is_refused(tmp_path, monkeypatch):
+    with (tmp_path / "list.txt").open("wb") as stream:
+        stream.truncate(2**26 + 1)
+    with pytest.raises(FgdgError, match="limit is 64 MB"):
+        read_lines(tmp_path / "list.txt")
+    workbook(images=[HEADER, *[["a" * 1000]] * 300]).save(tmp_path / "m.xlsx")
+    monkeypatch.setattr(spreadsheets, "MOST_FOR_A_TABLE", (tmp_path / "m.xlsx").stat().st_size)
+    for name in ("list.txt", "m.xlsx"):
+        with pytest.raises(FgdgError, match="the limit is"):
+            read(tmp_path / name)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("name", ["m.csv", "m.xlsx"])
+def test_a_pipe_is_no_table(tmp_path, name):
+    os.mkfifo(tmp_path / name)
+    with pytest.raises(FgdgError, match="a pipe"):
+        read_table(tmp_path / name, ["path"], [])
 
 
 def test_a_word_for_a_gap_is_a_name_and_is_warned_of(tmp_path, warned):

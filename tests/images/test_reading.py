@@ -1,3 +1,6 @@
+import os
+
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -81,3 +84,35 @@ def test_the_pixel_limit_is_stated(tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 14000 14000 255\n")
     with pytest.raises(UnreadableImage, match="limit of 178,956,970 pixels"):
         read_image(tmp_path / "huge.pgm")
+
+
+@pytest.mark.parametrize("container", [False, True])
+@pytest.mark.parametrize("shape", [(16, 24), (40, 8), (30, 30), (90, 160), (33, 700), (600, 7), (50, 60), (9000, 1)])
+def test_jpeg_xl_has_the_same_limit(tmp_path, monkeypatch, shape, container):
+    values = np.zeros(shape, np.uint8)
+    (tmp_path / "a.jxl").write_bytes(imagecodecs.jpegxl_encode(values, effort=1, usecontainer=container))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", values.size // 2)
+    assert read_image(tmp_path / "a.jxl").size == shape[::-1]
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", values.size // 2 - 1)
+    with pytest.raises(UnreadableImage, match="limit"):
+        read_image(tmp_path / "a.jxl")
+
+
+def test_a_downloaded_image_is_known_by_its_content(tmp_path):
+    names = ["a.jpg%3Fsize=2", "a.jpg.1", "a.jpg@1500", "asset7", *["get.php?id=3"] * (os.name != "nt")]
+    for name in [*names, "a.jpg_original", "a.bak"]:
+        Image.new("RGB", (8, 6), RED).save(tmp_path / name, "JPEG")
+    (tmp_path / "LICENSE").write_text("BM is how a bitmap begins")
+    assert list_images(tmp_path) == names
+    assert {read_image(tmp_path / name).size for name in names} == {(8, 6)}
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_never_opened(tmp_path, warned):
+    for name in ("a.jpg", "b"):
+        os.mkfifo(tmp_path / name)
+    (tmp_path / "c.jpg").symlink_to(tmp_path / "a.jpg")
+    assert list_images(tmp_path) == []
+    assert "pipes or devices: a.jpg, b, c.jpg" in warned()
+    with pytest.raises(UnreadableImage, match="a pipe"):
+        read_image(tmp_path / "a.jpg")
