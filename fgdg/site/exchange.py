@@ -13,6 +13,7 @@ import pandas as pd
 
 from fgdg.errors import FgdgError, listing, require
 from fgdg.formats.files import write_json, write_text
+from fgdg.formats.limits import MOST_FOR_A_TABLE, check_file
 from fgdg.images.inputs import Region, open_image
 from fgdg.images.reading import UnreadableImage
 from fgdg.version import __version__
@@ -37,6 +38,7 @@ class Detections:
         require(0 <= least <= 1, "min_detection", least, "from 0 to 1")
         self.file, self.starts = file, [*folders, file.parent, Path()]
         try:
+            check_file(file, MOST_FOR_A_TABLE)
             self.content = json.loads(file.read_bytes())
             kinds = self.content.get("detection_categories", {"1": "animal"})
             self.animals = {
@@ -48,7 +50,7 @@ class Detections:
                 for image in self.content["images"]
                 if image.get("detections") is not None
             }
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
             raise FgdgError(f"cannot read {file}: {cause}", "give the JSON file that MegaDetector wrote") from error
         self.labelled: list[dict[str, Any] | None] = []
