@@ -52,7 +52,7 @@ def shell_command(name: str, *arguments: Any, **settings: Any) -> str:
     words = [str(word) for each in arguments for word in (each if isinstance(each, list) else [each])]
     words = [f"./{word}" if word.startswith("-") else word for word in words]
     flags = [_as_flag(key, value) for key, value in settings.items() if value is not None]
-    return " ".join([shlex.join(["fgdg", name, *words]), *flags])
+    return " ".join(["fgdg", name, *map(quoted, words), *flags])
 
 
 def typing_flags() -> bool:
@@ -110,7 +110,7 @@ def _as_argument(name: str, value: Any) -> str:
 
 
 def _as_flag(name: str, value: Any) -> str:
-    return f"--{name}" if value is _NO_VALUE else f"--{name} {shlex.quote(as_text(_with_text_paths(value)))}"
+    return f"--{name}" if value is _NO_VALUE else f"--{name} {quoted(as_text(_with_text_paths(value)))}"
 
 
 def _with_text_paths(value: Any) -> Any:

@@ -5,14 +5,13 @@
 
 import logging
 import re
-import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from fgdg.api import function
-from fgdg.errors import FgdgError, listing, setting
+from fgdg.errors import FgdgError, listing, quoted, setting
 from fgdg.evaluation.intervals import accuracy_interval
 from fgdg.formats.settings import short_name
 
@@ -150,7 +149,7 @@ def sweep(file: str, *, print_commands: bool = False, **options: Any) -> None:
     elif options.get("dry_run"):
         print(result)
     else:
-        log.info("for the table: fgdg report %s", shlex.quote(str(result.folder)))
+        log.info("for the table: fgdg report %s", quoted(result.folder))
 
 
 def report(
