@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from fgdg.evaluation.audit import UNKNOWN, UNLABELLED
 from fgdg.evaluation.neighbours import same_rows
 from fgdg.evaluation.outputs import Head, random_rows
-from fgdg.evaluation.self_training import site_head
+from fgdg.evaluation.self_training import Sources, site_head
 from fgdg.formats.reference import Reference
 
 _MOST_UNLABELLED = 3000
@@ -63,14 +63,10 @@ def adapt_head(
     sources = reference.untaught()
     source_features = torch.cat([sources.features, earlier[~here]])
     source_fine = torch.cat([sources.fine, earlier_fine[~here]])
-    fitted, weight = site_head(
-        head,
-        (source_features, source_fine.where(source_fine != UNKNOWN, classes)),
-        pad(sources.counts, (0, classes + sets_aside - len(sources.counts))),
-        features,
-        fine.where(fine != UNKNOWN, classes),
-        temperature,
-    )
+    source_fine = source_fine.where(source_fine != UNKNOWN, classes)
+    counts = pad(sources.counts, (0, classes + sets_aside - len(sources.counts)))
+    kept = Sources(source_features, source_fine, counts, _skill(sources))
+    fitted, weight = site_head(head, kept, features, fine.where(fine != UNKNOWN, classes), temperature)
     aside = torch.cat([fitted.weight[-1], fitted.bias[-1:]]) if sets_aside else None
     first = torch.cat([head.weight, head.bias[:, None]], 1)
     taught = replace(sources.with_lessons(*lessons, classes), aside=aside, head=first)
@@ -80,6 +76,15 @@ def adapt_head(
 def learned(reference: Reference, features: Tensor) -> np.ndarray:
     """(N): whether a model with this reference was taught with each of the images (N, D)."""
     return (same_rows(features, reference.lessons(UNKNOWN)[0]) >= 0).numpy()
+
+
+def _skill(reference: Reference) -> float:
+    """The held-out accuracy, from near 0 for chance to 1. Without held-out images the model is taken at its word."""
+    if not len(reference.logits):
+        return 1.0
+    accuracy = float((reference.logits.argmax(1) == reference.fine[: len(reference.logits)]).float().mean())
+    chance = 1 / max(2, int((reference.counts > 0).sum()))
+    return max(0.05, (accuracy - chance) / (1 - chance))
 
 
 def _sample(fine: Tensor, bursts: np.ndarray | None, classes: int) -> Tensor:

@@ -62,14 +62,16 @@ class Answerer:
         self.thresholds = self._on_sources._replace(sure=math.inf, group=math.inf)
         """Those for images of which nothing is known."""
 
-    def evidence(self, outputs: Outputs) -> pd.DataFrame:
+    def evidence(self, outputs: Outputs, features: Tensor | None = None) -> pd.DataFrame:
         """For each image its likeliest class and likeliest group, as numbers, with their probabilities, and novelty.
 
-        `aside` marks an image that shows an excluded class, or what the model was taught to set aside.
+        `aside` marks an image that shows an excluded class, or what the model was taught to set aside. If the outputs
+        are pooled over bursts, `features` (N, D) are each image's own, since a mean is less novel than its parts.
         """
         aside = self.reference.aside
         rival = None if aside is None else outputs.features @ aside[:-1] + aside[-1]
-        return self._likeliest(outputs, rival).assign(novelty=self.novelty(outputs.features).numpy())
+        novelty = self.novelty(outputs.features if features is None else features)
+        return self._likeliest(outputs, rival).assign(novelty=novelty.numpy())
 
     def earned(self, evidence: pd.DataFrame, alike: bool, labels: Labels | None = None) -> Thresholds:
         """The thresholds that a site's audit proves, or those of the sources if the site is like them.
