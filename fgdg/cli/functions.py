@@ -49,7 +49,7 @@ def call(command: Callable[..., None], args: Sequence[str]) -> None:
         elif flag == "import" and _takes_checkpoint(command):
             for module in read_names(text) or ():
                 import_named(module)
-        elif key and dict in map(get_origin, _members(types.get(group))):
+        elif key and any(get_origin(kind) is dict for kind in _members(types.get(group))):
             values.setdefault(group, {})[key] = read_value(flag, text)
         elif flag in types and flag not in _OF_PYTHON:
             values[flag] = _value(prog, flag, text, types[flag])
@@ -118,7 +118,7 @@ def _described_flags(module: str, name: str) -> dict[str, str]:
     meanings = {entry.arg_name: entry.description or "" for entry in docstring.params}
     described = {}
     for argument, default in zip(function.args.kwonlyargs, function.args.kw_defaults, strict=True):
-        shown = f" (default: {default.value})" if isinstance(default, ast.Constant) and default.value else ""
+        shown = f" (default: {default.value!s})" if isinstance(default, ast.Constant) and default.value else ""
         if argument.arg not in _OF_PYTHON:
             described[argument.arg] = meanings.get(argument.arg, "") + shown
     return described

@@ -57,7 +57,7 @@ class Parser(jsonargparse.ArgumentParser):
         section = name.partition(".")[0]
         if not typing_flags():
             return "help(fgdg.fit) lists the arguments, and the help of a method or data module its own"
-        if "trainer" not in self.groups:
+        if "trainer" not in (self.groups or ()):
             return f"`{self.prog} {setting('help')}` lists the options"
         flag = setting(f"{section}.help", "NAME") if section in ("model", "data") else setting("help_all")
         return f"`{self.prog} {flag}` lists the options"

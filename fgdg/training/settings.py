@@ -169,7 +169,7 @@ class SettingsCLI(LightningCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         """Check the settings, and keep them as plain `values`."""
         self.config = self.parser.check(args)
-        classes = {**self.classes, "trainer": self.trainer_class, "figures": Figures}
+        classes: dict[str, Any] = {**self.classes, "trainer": self.trainer_class, "figures": Figures}
         for name in self.objects:
             section, _, argument = name.partition(".")
             if name != "data" and (section not in classes or argument not in argument_names(classes[section])):
