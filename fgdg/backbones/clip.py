@@ -11,12 +11,15 @@ from typing import Any
 
 import open_clip
 import torch
+from open_clip.transformer import QuickGELU
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from fgdg.backbones.hooked import HookedBackbone
 from fgdg.backbones.weights import download_failed, read_state_dict
 from fgdg.errors import FgdgError, listing, setting
+
+log = logging.getLogger(__name__)
 
 _PROMPTS_A_PASS = 64
 _NO_TEXT = {"context_length": 1, "vocab_size": 1, "width": 1, "heads": 1, "layers": 1}
@@ -33,10 +36,13 @@ class Clip(HookedBackbone):
         image_size: The side of the images it will see.
     """
 
+    quick_gelu: Tensor
+
     def __init__(self, source: str, config: Mapping[str, Any], weights: Path | None, image_size: int) -> None:
         own = copy.deepcopy(config["model_cfg"])
+        quick_gelu = own.get("quick_gelu", False)
         vision = own["vision_cfg"] | {"image_size": image_size, "timm_model_pretrained": False, "output_tokens": False}
-        tower = open_clip.CLIP(own["embed_dim"], vision, _NO_TEXT, own.get("quick_gelu", False)).visual
+        tower = open_clip.CLIP(own["embed_dim"], vision, _NO_TEXT, quick_gelu).visual
         if weights is not None:
             _load(tower, weights, source)
         pixels = config["preprocess_cfg"]
@@ -44,6 +50,10 @@ class Clip(HookedBackbone):
         super().__init__(tower, image_size, mean, std)
         self.source, self.config, self.weights = source, config, weights
         self.offers = replace(self.offers, text=True)
+        # Weights load under either activation, and are right under one. So it is saved with them.
+        self.register_buffer("quick_gelu", torch.tensor(int(quick_gelu)))
+        self.assumed_quick_gelu = quick_gelu
+        """For weights that were saved without their activation, as release 0.2 saved them."""
 
     def transformer_blocks(self) -> Sequence[nn.Module]:
         """Those of a tower that is open_clip's own ViT."""
@@ -70,20 +80,29 @@ class Clip(HookedBackbone):
                 "it needs the package transformers, and a network for the first time",
                 f"to fit without the classes' names, set {setting('model.class_names', 'ignore')}",
             ) from error
+        words = _tokenised(tokenizer, names, templates).to(self.mean.device)
         with torch.random.fork_rng(devices=[]), torch.no_grad(), _quiet():
             both: Any = open_clip.create_model(
                 self.source,
                 load_weights=False,
                 pretrained_text=False,
-                force_quick_gelu=self.config["model_cfg"].get("quick_gelu", False),
+                force_quick_gelu=bool(self.quick_gelu),
             )
             open_clip.load_checkpoint(both, str(self.weights))
             both.visual = None
             both.to(self.mean.device).eval()
-            prompts = [template.replace("{}", name) for name in names for template in templates]
-            words = tokenizer(prompts).to(self.mean.device)
             vectors = torch.cat([both.encode_text(part, normalize=True) for part in words.split(_PROMPTS_A_PASS)])
             return both.logit_scale.exp() * normalize(vectors.unflatten(0, (len(names), -1)).mean(1))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        """Take the activation that the weights were trained with."""
+        if f"{prefix}mean" in state_dict:
+            quick_gelu = state_dict.setdefault(f"{prefix}quick_gelu", torch.tensor(int(self.assumed_quick_gelu)))
+            is_timm = self.config["model_cfg"]["vision_cfg"].get("timm_model_name")  # It has its own activation.
+            for name, layer in [] if is_timm else list(self.model.named_modules()):
+                if isinstance(layer, nn.GELU | QuickGELU):
+                    self.model.set_submodule(name, QuickGELU() if quick_gelu else nn.GELU())
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 def clip_names() -> list[str]:
@@ -94,7 +113,7 @@ def clip_names() -> list[str]:
 def create_clip(name: str, pretrained: bool | str, image_size: int) -> Clip | None:
     """Build `ViT-B-16.openai` or the like, or give None if open_clip has no such architecture.
 
-    Without a tag, the first that open_clip lists is meant.
+    Without a tag, the first that open_clip lists is meant. But a file then gets the architecture's own activation.
     """
     architecture, *tags = re.split(r"[.:/]", name.removeprefix("open_clip:"), maxsplit=1)
     if "vision_cfg" not in (model := open_clip.get_model_config(architecture) or {}):
@@ -108,15 +127,51 @@ def create_clip(name: str, pretrained: bool | str, image_size: int) -> Clip | No
             else f"set {setting('model.pretrained', False)}",
         )
     released = open_clip.get_pretrained_cfg(architecture, (tags or known)[0]) if known else {}
-    # The tag knows the activation that its weights were trained with. The other one would load too, and be wrong.
-    quick_gelu = (released or model).get("quick_gelu", False)
+    quick_gelu = model.get("quick_gelu", False)
+    if tags or isinstance(pretrained, bool):
+        quick_gelu = quick_gelu or released.get("quick_gelu", False)
+    elif not quick_gelu and any(open_clip.get_pretrained_cfg(architecture, tag).get("quick_gelu") for tag in known):
+        log.warning(
+            "%s is run with GELU, but some weights of %s need QuickGELU: add their tag to the name, as in %s.%s",
+            pretrained,
+            architecture,
+            architecture,
+            known[0],
+        )
     config = {"model_cfg": model | {"quick_gelu": quick_gelu}, "preprocess_cfg": released}
-    return Clip(architecture, config, _weights(name, pretrained, released), image_size)
+    clip = Clip(architecture, config, _weights(name, pretrained, released), image_size)
+    clip.assumed_quick_gelu = (released or model).get("quick_gelu", False)
+    return clip
 
 
 def create_hub_clip(name: str, pretrained: bool | str, image_size: int, config: Mapping[str, Any]) -> Clip:
     """Build the model of an `hf-hub:` name from its open_clip_config.json."""
     return Clip(name, config, _weights(name, pretrained, {"hf_hub": f"{name.partition(':')[2]}/"}), image_size)
+
+
+def _tokenised(tokenizer: Any, names: Sequence[str], templates: Sequence[str]) -> Tensor:
+    """The tokens (names · templates, length) of each name's prompts. A tokenizer cuts a long text without a word."""
+    prompts = [template.replace("{}", name) for name in names for template in templates]
+    words = tokenizer(prompts)
+    without = f"a fit can do without the names: set {setting('model.class_names', 'ignore')}"
+    full = (words == tokenizer([f"{prompt} x" for prompt in prompts])).all(1)
+    if full.any():
+        prompt = prompts[int(full.nonzero()[0])]
+        raise FgdgError(
+            f"a prompt is too long for the {words.shape[1]} tokens that the model reads: {prompt[:60]!r}...",
+            "shorten the prompt or the class's name",
+            without,
+        )
+    seen: dict[tuple[int, ...], str] = {}
+    for name, tokens in zip(names, words.view(len(names), -1).tolist(), strict=True):
+        if tuple(tokens) in seen:
+            raise FgdgError(
+                f"the classes {seen[tuple(tokens)]!r} and {name!r} are the same text to the model",
+                "give them names that differ in more than case, spacing or punctuation",
+                without,
+            )
+        seen[tuple(tokens)] = name
+    return words
 
 
 def _weights(name: str, pretrained: bool | str, released: dict[str, Any]) -> Path | None:

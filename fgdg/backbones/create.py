@@ -10,7 +10,7 @@ from fgdg.backbones import own
 from fgdg.backbones.base import Backbone
 from fgdg.backbones.convnet import create_convnet
 from fgdg.backbones.dinov2 import DINOV2_VARIANTS, create_dinov2
-from fgdg.backbones.hub import create_from_hub
+from fgdg.backbones.hub import create_from_hub, timm_remedy
 from fgdg.backbones.joined import Joined
 from fgdg.backbones.vim.loading import VIM_VARIANTS, create_vim
 from fgdg.backbones.vmamba.loading import create_vmamba
@@ -116,12 +116,15 @@ def _unknown(name: str) -> FgdgError:
 
     from fgdg.backbones.clip import clip_names
 
+    remedy = timm_remedy(name)
+    if remedy:
+        return FgdgError(f"unknown backbone {name}", remedy)
     ours = ["convnet", *VARIANTS, *VIM_VARIANTS, *DINOV2_VARIANTS, *extensions.installed("backbones")]
     close = difflib.get_close_matches(name, [*ours, *timm.list_models(), *timm.list_pretrained(), *clip_names()], n=4)
     return FgdgError(
         f"unknown backbone {name}",
         *([f"did you mean {listing(close)}?"] if close else []),
-        *([f"a repository of the Hugging Face hub is written hf-hub:{name}"] if "/" in name else []),
+        *([f"a repository that open_clip or timm wrote is named hf-hub:{name}"] if "/" in name else []),
         f"set {setting('model.backbone')} to a timm name such as resnet18, an open_clip name such as ViT-B-16.openai, "
         f"a class such as mine.Net, or one of {listing(ours, 4)}",
     )

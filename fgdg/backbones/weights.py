@@ -105,11 +105,25 @@ def downloaded(url: str) -> Iterator[Path]:
 
 def download_failed(name: str, error: Exception, source: str) -> FgdgError:
     """The error for weights that a hub's client could not fetch from `source`."""
+    if is_gated(error):
+        return FgdgError(f"the weights of {name} are only for those who have been given access", login_remedy(source))
     return FgdgError(
         f"could not download the weights of {name} ({type(error).__name__})",
         f"get the file from {source} and pass {setting('model.pretrained', 'FILE')}",
         f"or train from random weights with {setting('model.pretrained', False)}",
     )
+
+
+def is_gated(error: BaseException | None) -> bool:
+    """Whether the hub refused for want of access. open_clip raises an error of its own in place of the hub's."""
+    from huggingface_hub.errors import GatedRepoError
+
+    return error is not None and (isinstance(error, GatedRepoError) or is_gated(error.__context__))
+
+
+def login_remedy(page: str) -> str:
+    """What to do about a gated repository."""
+    return f"accept the terms at {page}, and then run `hf auth login` or set HF_TOKEN"
 
 
 def _unpickle(path: Path) -> object:

@@ -1,12 +1,14 @@
 """open_clip's models and `hf-hub:` names, against open_clip and timm themselves."""
 
 import json
+from unittest.mock import Mock
 
 import open_clip
 import pandas as pd
 import pytest
 import timm
 import torch
+from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import save_file
 from torch.nn.functional import normalize
 
@@ -75,6 +77,83 @@ def test_a_checkpoint_gets_the_same_tower_without_the_weights_at_any_size(theirs
     again = create_backbone("Tiny", False, 48).eval()
     again.load_state_dict(trained.state_dict())
     assert torch.equal(again(images), trained(images))
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "tagged", "quick"),
+    [("Tiny", False, True, False), ("Tiny.openai", False, True, True), ("Tiny.openai", True, False, True)],
+)
+def test_a_file_gets_the_activation_that_open_clip_gives_it(theirs, tmp_path, monkeypatch, name, own, tagged, quick):
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "Tiny", TINY | {"quick_gelu": own})
+    monkeypatch.setitem(open_clip.pretrained._PRETRAINED, "Tiny", {"openai": {"quick_gelu": tagged}})
+    expected = open_clip.create_model("Tiny", force_quick_gelu=quick).eval()
+    expected.load_state_dict(theirs.state_dict())
+    ours = create_backbone(name, str(tmp_path / "clip.safetensors"), 32).eval()
+    images = torch.rand(2, 3, 32, 32)
+    torch.testing.assert_close(ours(images), expected.encode_image((images - ours.mean) / ours.std), atol=1e-6, rtol=0)
+    text = expected.encode_text(open_clip.get_tokenizer("Tiny")(["wren"]), normalize=True)
+    torch.testing.assert_close(normalize(ours.class_vectors(["wren"], ["{}"])), text, atol=1e-6, rtol=0)
+
+
+def test_saved_weights_keep_their_activation(theirs, tmp_path, caplog):
+    images = torch.rand(2, 3, 32, 32)
+    plain = create_backbone("Tiny", str(tmp_path / "clip.safetensors"), 32).eval()
+    assert "as in Tiny.openai" in caplog.text
+    quick = create_backbone("Tiny", True, 32).eval()
+    expected = plain(images), quick(images)
+    assert not torch.allclose(*expected, atol=1e-5)
+
+    # Release 0.2 saved no activation, and ran every file with that of the first tag.
+    released = {key: value for key, value in quick.state_dict().items() if key != "quick_gelu"}
+    quick.load_state_dict(plain.state_dict())
+    plain.load_state_dict(released)
+    assert torch.equal(quick(images), expected[0])
+    assert torch.equal(plain(images), expected[1])
+
+
+@pytest.mark.parametrize(
+    ("names", "prompt", "message"),
+    [
+        (["fox", "hare"], "a grainy photograph at night, " * 3 + "of a {}.", "too long for the 16 tokens"),
+        (["fox", "very " * 20 + "red fox"], "{}", "too long"),
+        (["Fox", "hare", "fox"], "a {}.", "'Fox' and 'fox' are the same text"),
+    ],
+)
+def test_names_that_the_text_tower_cannot_read_apart_are_refused(theirs, names, prompt, message):
+    with pytest.raises(FgdgError, match=message):
+        create_backbone("Tiny", True, 32).class_vectors(names, ["a {}", prompt])
+
+
+@pytest.mark.parametrize(
+    ("repository", "name"),
+    [
+        ("facebook/dinov3-vits16-pretrain-lvd1689m", "vit_small_patch16_dinov3.lvd1689m"),
+        ("facebook/dinov3-vits16plus-pretrain-lvd1689m", "vit_small_plus_patch16_dinov3.lvd1689m"),
+        ("facebook/dinov3-vitl16-pretrain-sat493m", "vit_large_patch16_dinov3.sat493m"),
+        ("facebook/dinov3-convnext-tiny-pretrain-lvd1689m", "convnext_tiny.dinov3_lvd1689m"),
+        ("facebook/dinov2-giant", "vit_giant_patch14_dinov2.lvd142m"),
+        ("facebook/dinov2-with-registers-small", "vit_small_patch14_reg4_dinov2.lvd142m"),
+    ],
+)
+def test_a_repository_for_transformers_gets_timms_name(repository, name, tmp_path, monkeypatch):
+    hub_with(monkeypatch, tmp_path, {"config.json": {"model_type": "dinov2"}})
+    for given in (repository, f"hf-hub:{repository}"):
+        with pytest.raises(FgdgError, match=name) as caught:
+            create_backbone(given)
+        assert "hf-hub" not in str(caught.value).partition("\n")[2]
+
+
+@pytest.mark.parametrize("name", ["hf-hub:someone/model", "facebook/dinov2-small", "Tiny.openai"])
+def test_a_gated_repository_asks_for_a_login(name, monkeypatch):
+    def refuse(*_, **__):
+        raise GatedRepoError("401", response=Mock(headers={}))
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    monkeypatch.setattr(open_clip.pretrained, "hf_hub_download", refuse)
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "Tiny", TINY)
+    monkeypatch.setitem(open_clip.pretrained._PRETRAINED, "Tiny", {"openai": {"hf_hub": "someone/model/"}})
+    with pytest.raises(FgdgError, match=r"accept the terms at https://huggingface\.co/.*hf auth login"):
+        create_backbone(name, True, 28)
 
 
 def test_mistakes_name_their_remedy(theirs):
