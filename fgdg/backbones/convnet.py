@@ -2,10 +2,9 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, max_pool2d
+from torch.nn.functional import max_pool2d
 
 from fgdg.backbones.base import Backbone, Features
-from fgdg.backbones.resampling import resized
 from fgdg.backbones.weights import load_exactly, read_state_dict
 from fgdg.errors import FgdgError, require, setting
 
@@ -36,7 +35,17 @@ class ConvNet(Backbone):
 
     def pool(self, features: Features) -> Tensor:
         """The flattened map. Other image sizes are first averaged to 2 x 2."""
-        return resized(features.map, (2, 2), adaptive_avg_pool2d).flatten(1)
+        maps = features.map
+        if maps.shape[2:] == (2, 2):
+            return maps.flatten(1)
+        # Adaptive pooling, written out: Apple's GPUs refuse it for odd maps, and CUDA's is not deterministic.
+        quarters = [maps[:, :, rows, columns] for rows in _halves(maps.shape[2]) for columns in _halves(maps.shape[3])]
+        return torch.stack([quarter.mean((2, 3)) for quarter in quarters], 2).flatten(1)
+
+
+def _halves(length: int) -> tuple[slice, slice]:
+    """They share the middle of an odd length."""
+    return slice((length + 1) // 2), slice(length // 2, None)
 
 
 def create_convnet(pretrained: bool | str, image_size: int) -> ConvNet:

@@ -13,6 +13,7 @@ from torch.nn.functional import conv2d, pad
 from fgdg.data.contracts import AdaptationBatch, Batch
 from fgdg.images.augment import BLUR_SHARE, BLUR_SIGMAS, GREY_SHARE, augmentation, seeded_transforms
 from fgdg.ops import ranks
+from fgdg.ops.draws import to_device
 from fgdg.seeds import derive
 
 
@@ -33,7 +34,7 @@ def augment_batch(images: Tensor, jitter: float, names: Sequence[str], seed: int
     everyone = len(images) * ranks.world_size()
     draws = ranks.own_rows(torch.rand(everyone, 7, generator=generator))
     seeds = ranks.own_rows(torch.randint(2**62, (everyone, 2), generator=generator))
-    draws = (draws.pin_memory() if images.is_cuda else draws).to(images.device, non_blocking=True)
+    draws = to_device(draws, images.device)
     *colour, grey, blurred, width = draws.T[..., None, None, None]
     images = images.float()
     if jitter:

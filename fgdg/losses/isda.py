@@ -87,6 +87,6 @@ class ClassStatistics(nn.Module):
             return noise * self.covariance[labels].sqrt()
         for label in labels.unique():
             # A class with fewer images than features has a singular covariance, which Cholesky would refuse.
-            variances, axes = torch.linalg.eigh(self.covariance[label].double())
-            noise[labels == label] @= (axes * variances.clamp_min(0).sqrt()).T.float()
+            variances, axes = torch.linalg.eigh(self.covariance[label].cpu().double())
+            noise[labels == label] @= (axes * variances.clamp_min(0).sqrt()).T.float().to(noise.device)
         return noise

@@ -5,6 +5,16 @@ from torch import Tensor
 
 _FAR = 1e30
 """Stands in for infinity, whose gradients would be NaN."""
+_FEW_ROWS = 25
+"""Above this many, `torch.cdist` is a matrix product. Up to it, it is a kernel with no gradient on Apple's GPUs."""
+
+
+def distances_between(first: Tensor, second: Tensor) -> Tensor:
+    """Euclidean distances (N, M) between the rows of (N, k) and (M, k), in float32 or better."""
+    dtype = torch.promote_types(first.dtype, torch.float32)
+    if max(len(first), len(second)) > _FEW_ROWS:
+        return torch.cdist(first.to(dtype), second.to(dtype))
+    return torch.linalg.vector_norm(first.to(dtype)[:, None] - second.to(dtype), dim=2)
 
 
 def lifted_structure(embeddings: Tensor, labels: Tensor, margin: float = 1.0, logarithms: int = 2) -> Tensor:
@@ -37,7 +47,7 @@ def semi_hard_triplets(
         margin: In squared distance.
     """
     positive, negative = _pairs(labels)[0], (labels[:, None] != queue_labels) & (queue_labels >= 0)
-    near, far = torch.cdist(queries, keys).square(), torch.cdist(queries, queue).square()
+    near, far = distances_between(queries, keys).square(), distances_between(queries, queue).square()
     count, total = _nearer(far, negative, torch.cat([near + margin, near], 1))
     count, total = (torch.sub(*values.chunk(2, 1)) for values in (count, total))
     return ((count * (near + margin) - total) * positive).sum() / (count * positive).sum().clamp_min(1)
@@ -68,7 +78,7 @@ def _pairs(labels: Tensor) -> tuple[Tensor, Tensor]:
 
 def _distances(embeddings: Tensor) -> Tensor:
     centred = embeddings - embeddings.detach().mean(0)  # cdist subtracts squared lengths, so keep them short.
-    return torch.cdist(centred, centred)
+    return distances_between(centred, centred)
 
 
 def _nearer(distances: Tensor, negative: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:

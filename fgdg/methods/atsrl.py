@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize, pdist
+from torch.nn.functional import cross_entropy, normalize
 
 from fgdg.backbones.norms import frozen_statistics, in_evaluation_mode
 from fgdg.data import Batch, Needs
+from fgdg.losses.pairs import distances_between
 from fgdg.methods.base import Part, Phase, Update
 from fgdg.methods.base.generators import Perturber, generator_width
 from fgdg.methods.base.side_networks import SideNetwork, WithSideNetworks
@@ -75,8 +76,8 @@ class ATSRL(WithSideNetworks):
     def margin(self, taught: Tensor, domain: Tensor) -> Tensor:
         """The mean distance between the domains' centroids of the teacher's unit features (B, d)."""
         taught, domain = gather(taught), gather(domain)
-        distances = pdist(torch.stack([taught[domain == each].mean(0) for each in domain.unique()]))
-        return distances.sum() / max(1, len(distances))
+        centroids = torch.stack([taught[domain == each].mean(0) for each in domain.unique()])
+        return distances_between(centroids, centroids).sum() / max(1, len(centroids) * (len(centroids) - 1))
 
     @torch.no_grad()
     def after_step(self, done: int) -> None:

@@ -34,4 +34,6 @@ def symmetric_beta(uniform: Tensor, alpha: float) -> Tensor:
     """Turn draws from [0, 1) into draws from Beta(alpha, alpha), since torch's distributions take no generator."""
     from scipy.special import betaincinv
 
-    return torch.from_numpy(betaincinv(alpha, alpha, uniform.double().cpu().numpy())).to(uniform)
+    return (
+        torch.from_numpy(betaincinv(alpha, alpha, uniform.cpu().double().numpy())).to(uniform.dtype).to(uniform.device)
+    )
