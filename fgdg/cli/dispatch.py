@@ -1,5 +1,6 @@
 """The `fgdg` command. It imports nothing heavy until it knows which command to run."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -32,6 +33,7 @@ COMMANDS = {
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command. A mistake of the user's ends in a short message and exit status 1."""
     name, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
+    _write_utf_8()
     _log_to_stderr()
     try:
         if name in ("-h", "--help"):
@@ -68,6 +70,13 @@ class _Stderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def _write_utf_8() -> None:
+    """Windows writes to a file or a pipe in an old code page, which lacks Δ and most names."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _log_to_stderr() -> None:

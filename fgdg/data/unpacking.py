@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -11,6 +12,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from fgdg.formats.names import for_windows
 from fgdg.images.walking import is_hidden
 
 
@@ -42,11 +44,17 @@ def unpack(archive: Path, folder: Path, keep: Callable[[Path], bool]) -> None:
         raise BadArchive("is encrypted, or compressed in a way that needs another tool") from error
 
 
+def _allowed(name: str) -> str:
+    """PlantDoc has `?` in the names of files, which Windows forbids."""
+    return "/".join(map(for_windows, PureWindowsPath(name).parts)) if sys.platform == "win32" else name
+
+
 def _unzip(archive: Path, folder: Path, is_wanted: Callable[[str], bool]) -> None:
     with zipfile.ZipFile(archive) as content:
         for entry in tqdm(content.infolist(), "unpacking", delay=1, leave=False, disable=None):
             entry.filename = entry.filename.replace("\\", "/")
             if is_wanted(entry.filename) and not entry.is_dir():
+                entry.filename = _allowed(entry.filename)
                 content.extract(entry, folder)  # It writes a link as a plain file.
 
 
@@ -57,6 +65,7 @@ def _untar(archive: Path, folder: Path, is_wanted: Callable[[str], bool]) -> Non
             if not (entry.isfile() or entry.isdir()):
                 raise BadArchive(f"has a link or a device, which could point outside the root: {entry.name!r}")
             if is_wanted(entry.name) and entry.isfile():
+                entry.name = _allowed(entry.name)
                 content.extract(entry, folder, set_attrs=False)
         # tarfile takes a cut between two entries for the end, and stops before the checksum of the compression.
         stream: Any = content.fileobj

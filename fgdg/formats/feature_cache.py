@@ -1,4 +1,4 @@
-"""Features on disk, so that an image goes through a backbone once.
+"""Features on disk, so that an image goes through a backbone once. The digests of fgdg's outputs are kept there too.
 
 The cache is one SQLite file. Its transactions are what let it survive a kill and serve several runs at once.
 SQLite does not notice damage inside a value, so each begins with a checksum of its key and itself.
@@ -12,6 +12,7 @@ import stat
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from fgdg.errors import FgdgError
@@ -131,7 +132,12 @@ class FeatureCache:
                     self.clear()
                     return
             self._usable = False
-            log.warning("cannot use the feature cache in %s (%s); XDG_CACHE_HOME moves it", self.folder, error)
+            _warn_once(f"cannot use the feature cache in {self.folder} ({error}); XDG_CACHE_HOME moves it")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def _checksum(key: bytes, value: bytes) -> bytes:

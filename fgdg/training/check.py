@@ -14,7 +14,7 @@ from fgdg.data import DomainData
 from fgdg.data.contact_sheet import MOST_CLASSES, MOST_DOMAINS, Tile, case_sheets, contact_sheets
 from fgdg.data.survey import Survey, survey
 from fgdg.errors import FgdgError, listing, setting
-from fgdg.formats.files import replacing, write_text
+from fgdg.formats.destinations import new_output, remove_output, write_output
 from fgdg.formats.tables import write_csv
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def _add_suspects(found: Check, suspects: "Suspects") -> None:
 
 
 def _write(output: Path, data: DomainData, found: Check, suspects: "Suspects | None") -> None:
-    write_text(report := output / "check.txt", f"{found.report()}\n{found.refusal or ''}".rstrip() + "\n")
+    write_output(report := output / "check.txt", f"{found.report()}\n{found.refusal or ''}".rstrip() + "\n")
     counts, roles = found.counts, found.roles
     # With too many domains for a page, the targets are the ones to see.
     domains = sorted(
@@ -150,11 +150,11 @@ def _write(output: Path, data: DomainData, found: Check, suspects: "Suspects | N
         found.files.append(file)
     for name, pages in sheets.items():
         for number, sheet in enumerate(pages, 1):
-            with replacing(file := output / f"{name}_{number:02}.png") as partial:
+            with new_output(file := output / f"{name}_{number:02}.png") as partial:
                 sheet.save(partial, "PNG", compress_level=1)
             found.files.append(file)
         for stale in set(output.glob(f"{name}_[0-9][0-9].png")) - set(found.files):
-            stale.unlink()
+            remove_output(stale)
     if len(labels) > MOST_CLASSES or len(titles) > MOST_DOMAINS:
         log.info("the contact sheets show up to %d classes and %d domains", MOST_CLASSES, MOST_DOMAINS)
     log.info("the whole report is in %s, beside %s", report, listing((file.name for file in found.files[1:]), 5))

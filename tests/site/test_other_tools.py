@@ -14,6 +14,7 @@ from fgdg import FgdgError
 from fgdg.images.task import Task
 from fgdg.site.deliveries import Deliveries
 from fgdg.site.label_studio import _storage
+from tests.scenes import film, scene
 
 TASK = Task(["fox", "bell\x07", "$image"])
 
@@ -23,10 +24,11 @@ def site(place_images, tmp_path, monkeypatch):
     monkeypatch.chdir(place_images(tmp_path, [f"site/{name}" for name in ("a.jpg", "b.jpg", "c.jpg", "d.tif")]))
 
 
-def deliver(rows, content=None, detections=None):
+def deliver(rows, content=None, detections=None, frames=None):
     """A row is a file, a status, a label and a box. Gives MegaDetector's file, the tasks and their interface."""
     table = pd.DataFrame(rows, columns=["path", "status", "label", "box"]).assign(probability=0.25, error=None)
     table["answer"] = table["label"].where(table["status"].isin(["sure", "labelled"]))
+    table["frame"] = pd.array(frames or [None] * len(rows), "Int64")
     deliveries = Deliveries(None, None, False, "md.json", "tasks.json", folders=[Path("site")], inputs=[])
     deliveries.write(table, TASK, content, detections)
     written, tasks = (json.loads(Path(name).read_text()) for name in ("md.json", "tasks.json"))
@@ -107,3 +109,12 @@ def test_label_studio_is_served_what_a_browser_shows(caplog):
 def test_no_storage_is_a_whole_disk_or_spans_two(other, storage):
     files = [PureWindowsPath("C:/traps/a/1.jpg"), PureWindowsPath(other)]
     assert _storage(files) == (storage and PureWindowsPath(storage))
+
+
+def test_a_video_is_one_entry_for_timelapse_and_a_task_for_each_frame():
+    film([scene(number) for number in range(4)], "site/clip.mp4", rate=2)
+    written, tasks, _ = deliver([("site/clip.mp4", "sure", "fox", None)] * 2, frames=[1, 3])
+    (video,) = written["images"]
+    assert (video["file"], video["frame_rate"], video["frames_processed"]) == ("clip.mp4", 2, [1, 3])
+    assert [box["frame_number"] for box in video["detections"]] == [task["data"]["frame"] for task in tasks] == [1, 3]
+    assert len({preview.read_bytes() for preview in Path("_previews").rglob("*.jpg")}) == 2
