@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 from fgdg.api import function
 from fgdg.errors import FgdgError, listing, quoted, setting
-from fgdg.evaluation.intervals import accuracy_interval
 from fgdg.formats.settings import short_name
 
 log = logging.getLogger(__name__)
@@ -26,15 +25,10 @@ def predict(ckpt: str, *paths: str, output: str = "predictions.csv", **options: 
         paths: Image files, and folders to search for images.
         output: The CSV file to write, with a row an image.
     """
+    from fgdg.cli.site_results import of_prediction
+
     table = function("predict")(ckpt, paths, output=output, **options)
-    labelled = table["path"][table["label"].notna()].nunique()
-    lines = [f"labelled {labelled} of {table['path'].nunique()} images in {output}"]
-    if "novelty" in table:
-        counts = dict.fromkeys(["sure", "group", "unsure", "unknown"], 0) | table["status"].value_counts().to_dict()
-        lines.append(_summary(counts))
-        if options.get("labels") is None:
-            lines.append("--max_error holds for images like the sources; `fgdg assess` says whether these are")
-    print(*lines, sep="\n", file=sys.stderr)
+    print(*of_prediction(table, output), sep="\n", file=sys.stderr)
 
 
 def assess(ckpt: str, *paths: str, output: str = "assessment", **options: Any) -> None:
@@ -43,32 +37,24 @@ def assess(ckpt: str, *paths: str, output: str = "assessment", **options: Any) -
     Args:
         ckpt: The best.ckpt of a run, or an adapted checkpoint.
         paths: Image files, and folders to search for images.
-        output: The folder for report.html, assessment.json, to_label.csv and audit.csv.
+        output: The site's folder, which keeps its labels, report.html, assessment.json, to_label.csv and audit.csv.
     """
-    from fgdg.site.assessment_page import PAGE, verdict
+    from fgdg.cli.site_results import of_assessment
 
     found = function("assess")(ckpt, paths, output=output, **options)
-    print(*verdict(found), _summary(found["statuses"]), f"Open {Path(output, PAGE)} for what to do next.", sep="\n")
+    print(*of_assessment(found, ckpt, list(paths), output, options), sep="\n")
 
 
 def adapt(ckpt: str, *paths: str, **options: Any) -> None:
     """Fit a model to the images of one site, with or without labels, into a new checkpoint.
 
     Args:
-        ckpt: The best.ckpt of a run. It is not changed.
+        ckpt: The best.ckpt of a run, or an adapted checkpoint. It is not changed.
         paths: The site's image files, and folders to search for images.
     """
-    done = function("adapt")(ckpt, paths, **options)
-    print(f"adapted to {done.images} images, {done.labelled} of them labelled; wrote {done.file}")
-    if done.new_classes:
-        print(f"new classes: {listing(done.new_classes, 20)}")
-    if done.before is None or done.after is None:
-        print("the gain is not measured, which takes five labels; `fgdg assess` with an audit measures the new model")
-        return
-    print("accuracy on the labelled images, each scored without its own label (95% interval):")
-    for name, accuracy in (("before", done.before), ("after", done.after)):
-        low, high = accuracy_interval(accuracy, done.labelled)
-        print(f"  {name:<7}{accuracy:4.0%} ({low:.0%} to {high:.0%})")
+    from fgdg.cli.site_results import of_adaptation
+
+    print(*of_adaptation(function("adapt")(ckpt, paths, **options)), sep="\n")
 
 
 def export(ckpt: str, *, output: str = "model.onnx", **options: Any) -> None:
@@ -206,12 +192,6 @@ def doctor() -> None:
     from fgdg.cli.doctor import print_findings
 
     print_findings()
-
-
-def _summary(counts: Mapping[str, int]) -> str:
-    """How many images have each status."""
-    total = sum(counts.values())
-    return ", ".join(f"{count} {status} ({count / total:.0%})" for status, count in counts.items())
 
 
 def _allow_only(data: Mapping[str, Any] | None, *names: str) -> None:

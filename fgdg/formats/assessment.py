@@ -1,7 +1,7 @@
 """`assessment.json`: how far a model can be trusted on a collection of new images."""
 
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from fgdg.formats.stored_json import read_stored
 
@@ -13,10 +13,14 @@ class Assessment(TypedDict):
 
     format: int
     images: int
-    """Those that could be read."""
+    """The observations that could be read: files, boxes and frames of videos."""
     unreadable: int
+    bursts: int
+    """Of those that the model was shown. Accuracies and counts are of bursts."""
     source_val: float
     """The accuracy on held-out source images."""
+    like_sources: bool
+    """Whether the images cannot be told from the held-out source images."""
     trust: str
     """`high` or `low`."""
     accuracy: dict[str, Any]
@@ -24,7 +28,13 @@ class Assessment(TypedDict):
     signals: dict[str, float]
     """The estimates that need no labels."""
     audited: int
-    """How many labelled images measured the accuracy."""
+    """How many labelled bursts measured the accuracy."""
+    audit_gaps: int
+    """How many among them lack a label, which widens the intervals."""
+    audit_open: int
+    """How many of `audit` lack a label."""
+    labels_needed: int | None
+    """About how many more audit labels would make the `likely` images `sure`. None if they are too often wrong."""
     max_error: float
     thresholds: dict[str, float | None]
     """None is one that no image can pass."""
@@ -34,6 +44,8 @@ class Assessment(TypedDict):
     adapted_to: list[str]
     to_label: list[str]
     audit: list[str]
+    counts: NotRequired[dict[str, dict[str, float]]]
+    """After an audit, the bursts of each class: the `estimate`, and the `low` and `high` of its 95% interval."""
 
 
 def read_assessment(file: Path) -> Assessment:

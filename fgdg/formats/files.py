@@ -27,6 +27,7 @@ FORMATS = {
     "reference": 1,
     "results": 1,
     "sorted": 1,
+    "site": 1,
     "split": 1,
     "sweep": 1,
 }

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -13,21 +12,22 @@ from torch import Tensor, nn
 from fgdg.backbones.base import Backbone, Edit, Features
 from fgdg.backbones.precision import Precision, in_precision, usable_precision
 from fgdg.errors import require
-from fgdg.evaluation.answers import Answerer
-from fgdg.evaluation.likeliest import likeliest_classes
-from fgdg.evaluation.likeness import like_sources
+from fgdg.evaluation.bursts import Bursts
 from fgdg.evaluation.outputs import Head, Outputs
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import plain
 from fgdg.formats.reference import Reference
-from fgdg.images.finding import find_images, names_of
+from fgdg.images.observations import observe
 from fgdg.images.task import Task
 from fgdg.images.views import Views
 from fgdg.model.passes import Embedded, evaluating, images_at_once, pass_over
+from fgdg.model.pile import Guesses, Pile
 from fgdg.model.stored_features import StoredFeatures, model_key
 
-_CHUNK = 8192
-"""Images whose features `label` holds at once."""
+
+def check_max_error(max_error: float) -> None:
+    """Refuse a share of errors that is none."""
+    require(0 < max_error < 1, "max_error", max_error, "between 0 and 1, as in 0.05 for one answer in twenty")
 
 
 class Model(nn.Module):
@@ -89,9 +89,12 @@ class Model(nn.Module):
             paths: A file, a folder to search, a PIL image or an array (H, W, 3), or a list of those.
             top_k: How many of the likeliest classes to list.
             batch_size: Images that go through the model at once.
-            max_error: The share of the answers that may be wrong, on images like the sources.
+            max_error: The share of the `sure` answers that may be wrong.
         """
-        return self.label(find_images(paths), top_k, batch_size, self.answerer(max_error))
+        require(top_k >= 1, "top_k", top_k, "at least 1")
+        check_max_error(max_error)
+        guesses = self.guesses(self.look(observe(paths), batch_size=batch_size), max_error)
+        return guesses.table(top_k, guesses.thresholds(guesses.pile.shown, None))
 
     @contextmanager
     def in_context(self, images: Tensor) -> Iterator[None]:
@@ -181,40 +184,17 @@ class Model(nn.Module):
         readable = rows.assign(input=range(len(images))).loc[embedded.readable].reset_index(drop=True)
         return Outputs(readable, embedded.features, self.linear_head), embedded.problems
 
-    def answerer(self, max_error: float, task: Task | None = None, excluded: Tensor | None = None) -> Answerer | None:
-        """None if the model carries no held-out source images to set thresholds on. `task` may hold other groups."""
-        require(0 < max_error < 1, "max_error", max_error, "between 0 and 1, as in 0.05 for one answer in twenty")
-        if self.reference is None or not len(self.reference.logits):
-            return None
-        return Answerer(task or self.task, self.reference, self.temperature or 1, max_error, excluded)
+    def look(self, observations: pd.DataFrame, bursts: Bursts = "auto", batch_size: int = 32) -> Pile:
+        """Embed what `observe` has found, and find its bursts."""
+        outputs, problems = self.run(observations["input"].dropna().tolist(), batch_size)
+        return Pile.gather(observations, outputs, problems, bursts)
 
-    def label(
-        self,
-        images: Sequence[Any],
-        top_k: int,
-        batch_size: int,
-        answerer: Answerer | None,
-        task: Task | None = None,
-        excluded: Tensor | None = None,
-    ) -> pd.DataFrame:
-        """A row for each image, in their order. One that cannot be read has only `path` and `error`."""
-        require(top_k >= 1, "top_k", top_k, "at least 1")
-        tables = []
-        errors: dict[int, str] = {}
-        for start in range(0, max(1, len(images)), _CHUNK):
-            outputs, problems = self.run(images[start : start + _CHUNK], batch_size)
-            outputs = replace(outputs, excluded=excluded)
-            table = likeliest_classes(outputs, task or self.task, self.temperature or 1, top_k).assign(error=None)
-            if answerer is not None:
-                evidence = answerer.evidence(outputs)
-                alike = like_sources(answerer, outputs.features, evidence)
-                thresholds = answerer.earned(evidence, True) if alike else None
-                table = table.join(answerer.answers(evidence, thresholds))
-            tables.append(table.set_axis(start + outputs.rows["input"].to_numpy()))
-            errors |= {start + place: problem for place, problem in problems.items()}
-        table = pd.concat([table for table in tables if len(table)] or tables).reindex(range(len(images)))
-        table.insert(0, "path", names_of(images))
-        return table.assign(error=[errors.get(place) for place in range(len(images))])
+    def guesses(
+        self, pile: Pile, max_error: float, task: Task | None = None, excluded: Tensor | None = None
+    ) -> Guesses:
+        """What it makes of a pile. `task` may hold other groups, and `excluded` (classes) cannot occur there."""
+        temperature = self.temperature or 1
+        return Guesses(pile, self.linear_head, task or self.task, temperature, self.reference, max_error, excluded)
 
     def put_into(self, checkpoint: Checkpoint) -> Checkpoint:
         """Put the model into a checkpoint, beside what that says of its training. `load_model` is the reverse."""

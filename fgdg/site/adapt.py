@@ -1,7 +1,5 @@
 """Fitting a trained model's head to the images of one site."""
 
-import copy
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,26 +7,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from fgdg.errors import FgdgError, setting
-from fgdg.evaluation.adaptation import AdaptedHead, adapt_head
-from fgdg.evaluation.audit import UNLABELLED
-from fgdg.evaluation.outputs import Head, random_rows
+from fgdg.errors import FgdgError
+from fgdg.evaluation.adaptation import learned
+from fgdg.evaluation.audit import UNKNOWN, UNLABELLED, Accuracy, audited_accuracy
+from fgdg.evaluation.bursts import Bursts
+from fgdg.evaluation.outputs import Head, row_blocks
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.destinations import new_checkpoint
 from fgdg.formats.reference import Reference
 from fgdg.images.finding import given_folders
-from fgdg.images.task import Task
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
-from fgdg.site.labels import Tables, read_labels
-from fgdg.site.site import class_numbers, lacking_reference, run_on_site
+from fgdg.site.labels import Tables
+from fgdg.site.learning import class_numbers, fit_head, require_linear_head
+from fgdg.site.opening import lacking_reference, open_site
+from fgdg.site.site import Site
 
-log = logging.getLogger(__name__)
-
-_FEWEST_IMAGES, _MOST_IMAGES = 10, 8000
+_FEWEST_IMAGES = 10
 _FOLDS = 5
 
 
@@ -39,11 +36,14 @@ class Adapted:
     Args:
         file: The new checkpoint.
         images: How many images it was fitted to.
-        labelled: How many of them had a class.
+        labelled: How many of them taught it with their label.
         new_classes: Those that it has gained.
         weight: The share of the new head, from 0.5 to 1. The rest is the old one.
-        before: The old model's accuracy on the labelled images. None with fewer than five.
+        before: The old model's accuracy on the labelled bursts that were new to it. None with fewer than five.
         after: The accuracy on each of them of a model that was adapted without its label.
+        scored: How many bursts those are.
+        on_audit: The old and the new model's accuracy on the site's audit, if it has one.
+        on_sources: If classes were added, the old and the new model's accuracy on the sample of the sources.
     """
 
     file: Path
@@ -53,6 +53,9 @@ class Adapted:
     weight: float
     before: float | None
     after: float | None
+    scored: int = 0
+    on_audit: tuple[Accuracy, Accuracy] | None = None
+    on_sources: tuple[float, float] | None = None
 
 
 def adapt(
@@ -62,83 +65,141 @@ def adapt(
     output: str | Path = "adapted.ckpt",
     labels: Tables | None = None,
     new_classes: Sequence[str] = (),
+    detections: str | Path | None = None,
+    min_detection: float | None = None,
+    bursts: Bursts = "auto",
     batch_size: int = 32,
     device: str = "auto",
 ) -> Adapted:
     """Fit a model to the images of one site, into a new checkpoint. This is `fgdg adapt`.
 
-    Only the head changes. It keeps every class, and gains those that the labels add.
+    Only the head changes. It keeps every class, gains those that the labels add, and learns to set aside what is
+    labelled `unknown`.
 
     ```python
-    adapted = fgdg.adapt(run.model, "new_site", labels="assessed/to_label.csv", output="site.ckpt")
+    adapted = fgdg.adapt(run.model, "new_site", labels="assessed", output="site.ckpt")
     fgdg.load_model(adapted.file).predict("new_site")
     ```
 
     Args:
-        model: A checkpoint, or a model that was loaded from one. Neither is changed.
+        model: A checkpoint, or a model that was loaded from one. It may be adapted already, and is not changed.
         images: A folder to search, or a list of files, folders, PIL images or arrays.
         output: The checkpoint to write.
-        labels: Tables with the columns path and label, or the folder that `assess` wrote. Empty labels are passed over.
+        labels: The folder of `assess`, whose audit is left to measure, or tables with the columns path and label.
         new_classes: Labels that are meant, though they look like a misspelt class.
+        detections: MegaDetector's JSON file. The model is then fitted to the animals' boxes.
+        min_detection: The least confidence of such a box. By default the file's own threshold, or else 0.2.
+        bursts: auto, off, or the longest pause between the frames of one burst, in seconds.
         batch_size: Images that go through the model at once.
         device: Where a checkpoint's model runs: auto, cpu, cuda, cuda:N or mps.
     """
     model = open_model(model, device)
-    checkpoint, head, reference = _parts(model)
-    file = new_checkpoint(output, checkpoint.path)
-    filled = None if labels is None else read_labels(labels, model.task.classes, new_classes)
-    outputs = run_on_site(model, images, filled, batch_size)[0]
-    outputs = outputs.take(~(outputs.rows["labelled"] & outputs.rows["label"].isna()))  # These show no class.
-    labelled = outputs.rows["labelled"].to_numpy()
-    if len(outputs) < (2 if labelled.any() else _FEWEST_IMAGES):
-        raise FgdgError(f"{len(outputs)} images are too few to adapt to", f"give {_FEWEST_IMAGES} or more")
-    outputs = outputs.take(np.union1d(random_rows(len(outputs), _MOST_IMAGES).numpy(), np.flatnonzero(labelled)))
+    file = new_checkpoint(output, _checkpoint_of(model))
+    images = list(images) if hasattr(images, "__next__") else images
+    with open_site(
+        model,
+        images,
+        labels=labels,
+        new_classes=new_classes,
+        detections=detections,
+        min_detection=min_detection,
+        bursts=bursts,
+        batch_size=batch_size,
+        to_teach=True,
+    ) as site:
+        count = len(site.pile.rows)
+        labelled = site.teaching().count()
+        if count < (2 if labelled else _FEWEST_IMAGES):
+            raise FgdgError(f"{count} images are too few to adapt to", f"give {_FEWEST_IMAGES} or more")
+        site.learn()
+        added = save_adapted(site, file, [os.fsdecode(folder.resolve().name) for folder in given_folders(images)])
+        on_sources = _on_sources(site) if added else None
+        scores = _cross_validated(site)
+        return Adapted(file, count, int(labelled), added, site.current.weight, *scores, _on_audit(site), on_sources)
 
-    added = sorted(set(outputs.rows["label"].dropna()) - set(model.task.classes))
-    task = _adapted_task(model.task, added, [folder.resolve().name for folder in given_folders(images)])
-    fine = torch.from_numpy(class_numbers(outputs.rows["label"], task.classes))
-    features, known = outputs.features, (fine >= 0).nonzero()[:, 0]
 
-    def fitted(fine: Tensor) -> AdaptedHead:
-        return adapt_head(head, reference, features, fine, len(task.classes), model.temperature or 1)
-
-    new, grown, weight = fitted(fine)
-    before = after = None
-    if len(known) >= _FOLDS:
-        ordered = known[fine[known].argsort(stable=True)]  # So that a fold takes few labels of any class.
-        folds = [ordered[fold::_FOLDS] for fold in range(_FOLDS)]
-        after = sum(_right(fitted(fine.index_fill(0, rows, UNLABELLED))[0], features, fine, rows) for rows in folds)
-        before, after = _right(head, features, fine, known) / len(known), after / len(known)
-
-    adapted = copy.deepcopy(model).cpu()
-    adapted.task = task
-    adapted.set_head(new)
-    adapted.reference = grown
-    checkpoint.mark_adapted(images=len(outputs), labelled=len(known), new_classes=added)
+def save_adapted(site: Site, file: Path, names: Sequence[str] = ()) -> list[str]:
+    """Write what a site has learnt as a checkpoint, and give the classes that it has gained. `names` are the site's."""
+    given = site.given.model
+    added = site.model.task.classes[len(given.task.classes) :]
+    adapted_to = list(dict.fromkeys([*given.task.adapted_to, *(names or ["new images"])]))
+    site.model.task = replace(site.model.task, adapted_to=adapted_to)
+    checkpoint = Checkpoint.read(_checkpoint_of(given))
+    checkpoint.mark_adapted(images=len(site.pile.rows), labelled=int(site.teaching().count()), new_classes=added)
     checkpoint.drop_training_state()
-    adapted.put_into(checkpoint).write(file)
-    return Adapted(file, len(outputs), len(known), added, weight, before, after)
+    site.model.put_into(checkpoint)
+    checkpoint.weights.update({name: values.cpu() for name, values in checkpoint.weights.items()})
+    checkpoint.write(file)
+    return added
 
 
-def _parts(model: Model) -> tuple[Checkpoint, Head, Reference]:
+def _checkpoint_of(model: Model) -> Path:
+    """The file of a model that can be adapted."""
     if model.checkpoint_file is None:
         raise FgdgError("this model was not loaded from a checkpoint", "save it, and give that file")
-    if lack := lacking_reference(model, held_out=False):
+    lack = lacking_reference(model, held_out=False)
+    if lack:
         raise FgdgError(*lack)
-    if model.linear_head is None or model.reference is None:
-        raise FgdgError(
-            f"{model.method_name} does not end in one linear layer, which is what is adapted",
-            f"train it again with the site's images among the sources, starting from {setting('init_from')}",
+    require_linear_head(model)
+    return model.checkpoint_file
+
+
+def _cross_validated(site: Site) -> tuple[float | None, float | None, int]:
+    """The accuracy before and after, and on how many bursts: those whose label the given model had not learnt."""
+    model = site.given.model
+    head = site.given.guesses.head
+    assert head is not None
+    assert model.reference is not None
+    classes = site.model.task.classes
+    fine = class_numbers(site.teaching(), classes)
+    features = site.pile.outputs.features
+    burst = site.pile.burst
+    rows = np.flatnonzero(fine != UNLABELLED)
+    rows = rows[~np.isin(burst[rows], burst[rows][learned(model.reference, features[rows])])]
+    rows = rows[np.unique(burst[rows], return_index=True)[1]]
+    if len(rows) < _FOLDS:
+        return None, None, 0
+    rows = rows[np.argsort(fine[rows], kind="stable")]  # So that a fold takes few labels of any class.
+    right = 0
+    for fold in (rows[start::_FOLDS] for start in range(_FOLDS)):
+        fitted = fit_head(site.given, np.where(np.isin(burst, burst[fold]), UNLABELLED, fine), len(classes))
+        right += (_predicted(fitted.head, fitted.reference, features[fold]) == fine[fold]).sum()
+    before = (_predicted(head, model.reference, features[rows]) == fine[rows]).mean()
+    return float(before), float(right / len(rows)), len(rows)
+
+
+def _on_audit(site: Site) -> tuple[Accuracy, Accuracy] | None:
+    """Both models on the same bursts: those that neither was taught with."""
+    shown, labels, _, _ = site.bursts()
+    accuracies = []
+    for model, guesses, _ in (site.given, site.current):
+        assert guesses.head is not None
+        assert model.reference is not None
+        accuracy = audited_accuracy(_predicted(guesses.head, model.reference, guesses.pooled.features[shown]), labels)
+        if accuracy is None:
+            return None
+        accuracies.append(accuracy)
+    return accuracies[0], accuracies[1]
+
+
+def _on_sources(site: Site) -> tuple[float, float]:
+    shares = []
+    for model, guesses, _ in (site.given, site.current):
+        assert guesses.head is not None
+        assert model.reference is not None
+        sources = model.reference.untaught()
+        shares.append(
+            float((_predicted(guesses.head, model.reference, sources.features) == sources.fine.numpy()).mean())
         )
-    return Checkpoint.read(model.checkpoint_file), model.linear_head, model.reference
+    return shares[0], shares[1]
 
 
-def _right(head: Head, features: Tensor, fine: Tensor, rows: Tensor) -> float:
-    return int((head(features[rows]).argmax(1) == fine[rows]).sum())
-
-
-def _adapted_task(task: Task, added: list[str], sites: list[str]) -> Task:
-    """A new class is a group of its own at every level."""
-    levels = {level: [*groups, *added] for level, groups in task.levels.items()}
-    adapted_to = list(dict.fromkeys([*task.adapted_to, *(map(os.fsdecode, sites) if sites else ["new images"])]))
-    return replace(task, classes=[*task.classes, *added], levels=levels, adapted_to=adapted_to)
+def _predicted(head: Head, reference: Reference, features: Tensor) -> np.ndarray:
+    """(N): the likeliest class, or `UNKNOWN` for what the model was taught to set aside."""
+    predicted = []
+    for rows in row_blocks(len(features), len(head.bias)):
+        best, fine = head(features[rows]).max(1)
+        if reference.aside is not None:
+            fine[features[rows] @ reference.aside[:-1] + reference.aside[-1] > best] = UNKNOWN
+        predicted.append(fine.numpy())
+    return np.concatenate(predicted)

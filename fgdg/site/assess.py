@@ -1,34 +1,23 @@
 """Saying how far a model can be trusted on new images."""
 
-import logging
-import math
+import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from fgdg.errors import FgdgError, require
-from fgdg.evaluation.answers import STATUSES
-from fgdg.evaluation.audit import UNKNOWN, UNLABELLED, Labels, audited_accuracy
-from fgdg.evaluation.estimates import estimated_accuracy, signals, source_accuracy, trust
-from fgdg.evaluation.likeness import like_sources
-from fgdg.evaluation.neighbours import typical_rows
-from fgdg.evaluation.outputs import Outputs, random_rows
+from fgdg.evaluation.bursts import Bursts
 from fgdg.formats.assessment import FILE, Assessment
-from fgdg.formats.destinations import output_folder
-from fgdg.formats.files import FORMATS, write_json, write_text
-from fgdg.formats.spreadsheets import read_table
-from fgdg.formats.tables import write_csv
+from fgdg.formats.destinations import write_output
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
-from fgdg.site.assessment_page import PAGE, next_steps, render_page
-from fgdg.site.class_names import excluded_classes, with_groups
-from fgdg.site.labels import AUDIT, RANDOM, TO_LABEL, TYPICAL, Tables, read_labels
-from fgdg.site.site import class_numbers, lacking_reference, run_on_site, warn_if_never_sure, without_learned
-
-log = logging.getLogger(__name__)
+from fgdg.site.assessment_page import PAGE, render_page
+from fgdg.site.folder import AUDIT, TO_LABEL, close_round, write_table
+from fgdg.site.labels import Tables
+from fgdg.site.opening import explain_audit, lacking_reference, open_site
+from fgdg.site.site import Site
+from fgdg.site.store import ASKED, RANDOM
 
 
 def assess(
@@ -43,6 +32,9 @@ def assess(
     max_error: float = 0.05,
     classes: str | Path | Sequence[str] | None = None,
     groups: str | Path | Mapping[str, str] | None = None,
+    detections: str | Path | None = None,
+    min_detection: float | None = None,
+    bursts: Bursts = "auto",
     batch_size: int = 32,
     device: str = "auto",
 ) -> Assessment:
@@ -54,15 +46,18 @@ def assess(
 
     Args:
         model: A model, or its checkpoint.
-        images: A file, a folder to search, a PIL image or an array, or a list of those.
-        output: A folder for report.html, assessment.json, to_label.csv and audit.csv. By default nothing is written.
+        images: An image or video, a folder to search, a PIL image or an array, or a list of those.
+        output: The site's folder, which keeps its labels, tables and report. By default nothing is written.
         ask: How many images to propose for `adapt`.
         audit: How many to draw at random for the audit.
-        labels: The audit's table, filled in. The accuracy is then measured, and the thresholds are set anew.
+        labels: Tables of labels, or a site's folder. If that is `output`, a filled to_label.csv makes way for the next.
         new_classes: Labels that are meant, though they look like a misspelt class.
         max_error: The share of the answers that may be wrong.
         classes: Those that occur at the site, as a list or a file.
         groups: A group for each class, as a dict or a table with the columns label and group.
+        detections: MegaDetector's JSON file. Each animal's box is then judged, in place of the whole image.
+        min_detection: The least confidence of such a box. By default the file's own threshold, or else 0.2.
+        bursts: auto, off, or the longest pause between the frames of one burst, in seconds.
         batch_size: Images that go through the model at once.
         device: Where a checkpoint's model runs: auto, cpu, cuda, cuda:N or mps.
 
@@ -72,98 +67,44 @@ def assess(
     require(ask >= 0, "ask", ask, "at least 0")
     require(audit >= 0, "audit", audit, "at least 0")
     model = open_model(model, device)
-    if lack := lacking_reference(model):
+    lack = lacking_reference(model)
+    if lack:
         raise FgdgError(*lack)
-    task = with_groups(model.task, groups, new_classes)
-    answerer = model.answerer(max_error, task, excluded_classes(model.task, classes, new_classes))
-    assert answerer is not None
-    if not len(answerer.held_out):
-        raise FgdgError("no held-out source image shows one of the listed classes", "list more of them")
-    filled = None if labels is None else read_labels(labels, model.task.classes, new_classes)
-    folder = None if output is None else output_folder(output)
-    outputs, inputs, unreadable = run_on_site(model, images, filled, batch_size)
+    options: dict[str, Any] = {"max_error": max_error, "classes": classes, "groups": groups, "bursts": bursts}
+    options |= {"detections": detections, "min_detection": min_detection}
+    with open_site(
+        model, images, folder=output, labels=labels, new_classes=new_classes, batch_size=batch_size, **options
+    ) as site:
+        explain_audit(site)
+        if site.store.folder is None:
+            return site.assessment(ask, audit)
+        return write_folder(site, ask, audit, options, renew=_names_folder(labels, site.store.folder))
 
-    rows, evidence = outputs.rows, answerer.evidence(outputs)
-    drawn, typical = _proposed(outputs, audit, ask)
-    audited = without_learned(model, outputs, _audited(rows, typical, drawn))
-    estimates, unknown = signals(answerer, outputs, evidence), evidence["novelty"] > answerer.thresholds.novelty
-    accuracy = estimated_accuracy(estimates, float(unknown.mean()), len(rows))
-    fine = class_numbers(rows["label"], model.task.classes)
-    said = Labels(np.select([~audited, fine < 0], [UNLABELLED, UNKNOWN], fine), audited, np.zeros_like(audited))
-    accuracy = audited_accuracy(evidence["predicted"].to_numpy(), said) or accuracy
-    alike = like_sources(answerer, outputs.features, evidence)
-    answerer.thresholds = answerer.earned(evidence, alike, said)
-    warn_if_never_sure(answerer)
-    names = np.array(model.task.classes, object)[evidence["predicted"]]
-    table = answerer.answers(evidence).assign(path=rows["path"], label=names, probability=evidence["probability"])
-    counts = table["status"].eq("sure")[table["status"] != "unknown"].groupby(table["label"]).agg(["size", "sum"])
-    assessment = Assessment(
-        format=FORMATS["assessment"],
-        images=len(rows),
-        unreadable=unreadable,
-        source_val=source_accuracy(answerer),
-        trust=trust(accuracy, alike),
-        accuracy=accuracy._asdict(),
-        signals=estimates,
-        audited=int(audited.sum()),
-        max_error=max_error,
-        thresholds={name: None if cut == math.inf else cut for name, cut in answerer.thresholds._asdict().items()},
-        statuses={status: int((table["status"] == status).sum()) for status in STATUSES},
-        classes={
-            name: {"images": size, "sure": sure}
-            for name, size, sure in counts.sort_values("size", ascending=False, kind="stable").itertuples()
-        },
-        adapted_to=model.task.adapted_to,
-        to_label=rows["path"].iloc[typical].tolist(),
-        audit=rows["path"].iloc[drawn].tolist(),
-    )
-    if folder is not None:
-        write_json(folder / FILE, assessment)
-        _write_unless_filled(assessment["to_label"], TYPICAL, folder / TO_LABEL)
-        _write_unless_filled(assessment["audit"], RANDOM, folder / AUDIT)
-        site = {"classes": classes, "groups": groups, "max_error": None if max_error == 0.05 else max_error}
-        steps = next_steps(model, images, folder, labels, site)
-        shown = table.assign(input=[inputs[place] for place in rows["input"]], strange=unknown)
-        write_text(folder / PAGE, render_page(assessment, shown, answerer, model, steps))
+
+def write_folder(site: Site, ask: int, audit: int, options: Mapping[str, Any], renew: bool) -> Assessment:
+    """Write the tables, assessment.json and report.html.
+
+    Args:
+        site: One that has a folder.
+        ask: The length of to_label.csv.
+        audit: The least length of audit.csv.
+        options: The other arguments of `assess`, which the page's commands repeat.
+        renew: Whether tables that have been filled in make way for new ones.
+    """
+    folder = site.store.folder
+    assert folder is not None
+    if renew:
+        close_round(site.store)
+    assessment = site.assessment(ask, audit)
+    given = site.labels()["label"]
+    write_table(site.store, TO_LABEL, site.images, site.next_round(ask, audit), given, ASKED, renew)
+    write_table(site.store, AUDIT, site.images, site.audit(audit), given, RANDOM, renew)
+    write_output(folder / FILE, json.dumps(assessment, indent=1) + "\n")
+    write_output(folder / PAGE, render_page(site, assessment, {**options, "ask": ask, "audit": audit}))
     return assessment
 
 
-def _proposed(outputs: Outputs, audit: int, ask: int) -> tuple[np.ndarray, np.ndarray]:
-    """A random sample, and typical images among the rest, so that the audit can judge a model adapted on those."""
-    # Shuffled, so that the first rows are a random sample too, for someone who stops half-way.
-    drawn = np.random.default_rng(0).permutation(random_rows(len(outputs), audit).numpy())
-    rest = np.setdiff1d(np.arange(len(outputs)), drawn if len(outputs) >= 2 * (audit + ask) else [])
-    rest = rest[random_rows(len(rest), max(10_000, 2 * ask)).numpy()]
-    return drawn, rest[typical_rows(outputs.features[rest], ask).numpy()]
-
-
-def _audited(rows: pd.DataFrame, typical: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """The labelled rows that count as a random sample. Typical images are easier than the rest."""
-    labelled = rows["labelled"].to_numpy()
-    if labelled.all() or not labelled.any():
-        return labelled
-    chosen = (rows["chosen"] == TYPICAL).to_numpy()
-    # A table that has lost its column `chosen` is known by its images: no random sample holds so many of them.
-    unmarked = labelled & (rows["chosen"] == "").to_numpy()
-    if not (unmarked & ~rows.index.isin(typical)).any():
-        chosen = chosen | unmarked
-    elif len(proposed := np.setdiff1d(typical, drawn)) and unmarked[proposed].all():
-        chosen = chosen | rows.index.isin(proposed)
-    audited = labelled & ~chosen
-    if not audited.any():
-        log.warning("those labels are of typical images, which are for adapting; only an audit measures the accuracy")
-    elif (answered := int(labelled[drawn].sum())) < len(drawn) and answered == audited.sum():
-        blank = len(drawn) - answered
-        log.warning("the audit lacks %d of its labels; if the hard images were skipped, the result is too high", blank)
-    return audited
-
-
-def _write_unless_filled(paths: list[str], chosen: str, file: Path) -> None:
-    try:
-        filled = file.exists() and (read_table(file, ["path", "label"], [])["label"] != "").any()
-    except FgdgError:
-        filled = True
-    if filled:
-        log.info("%s has been filled in, so it is left as it is", file)
-    else:
-        write_csv(pd.DataFrame({"path": paths, "label": "", "chosen": chosen}, dtype=object), file)
+def _names_folder(labels: Tables | None, folder: Path) -> bool:
+    given = labels if isinstance(labels, list | tuple) else [labels]
+    paths = [Path(each).expanduser() for each in given if isinstance(each, str | os.PathLike)]
+    return any(path.is_dir() and path.samefile(folder) for path in paths)

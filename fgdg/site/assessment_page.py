@@ -1,7 +1,6 @@
-"""`report.html`: an assessment in plain words and pictures."""
+"""`report.html`: an assessment in plain words and pictures. It is meant to be mailed, so it names no folder."""
 
 import io
-import os
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fgdg.errors import command
 from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.estimates import TRUSTED
 from fgdg.formats.assessment import Assessment
@@ -18,15 +16,18 @@ from fgdg.formats.pages import render
 from fgdg.images.inputs import open_image
 from fgdg.images.reading import UnreadableImage
 from fgdg.images.rendering import Rendering
-from fgdg.model.model import Model
-from fgdg.site.labels import AUDIT, TO_LABEL
+from fgdg.site.next_steps import next_steps
+from fgdg.site.site import Site
 
 PAGE = "report.html"
-_PICTURES, _SIDE, _CLASSES, _BINS = 16, 176, 60, 30
+_PICTURES = 16
+_SIDE = 176
+_CLASSES = 60
+_BINS = 30
 
 
 def verdict(assessment: Assessment) -> tuple[str, str]:
-    """The advice, and the accuracy that it rests on, as two sentences."""
+    """The advice, and the accuracy that it rests on."""
     estimate, low, high = (f"{assessment['accuracy'][key]:.0%}" for key in ("estimate", "low", "high"))
     if assessment["audited"]:
         found = f"On {assessment['audited']:,} audited images, {estimate} of its labels are right"
@@ -36,50 +37,58 @@ def verdict(assessment: Assessment) -> tuple[str, str]:
         found += " This is an estimate made without labels, and it can be wrong."
     if assessment["trust"] == "high":
         return "The model can be trusted on most of these images.", found
+    if assessment["accuracy"]["low"] >= TRUSTED:
+        found += " Nothing shows that these images are like the model's sources, so only an audit can bear it out."
     return "Do not rely on the model for these images yet.", found
 
 
-def next_steps(model: Model, images: Any, folder: Path, labels: Any, site: Mapping[str, Any]) -> dict[str, str]:
-    """The commands that the page proposes, and the tables that they read."""
-    given = list(images) if isinstance(images, list | tuple) else [images]
-    named = len(given) <= 5 and all(isinstance(each, str | os.PathLike) for each in given)
-    ckpt, paths = model.checkpoint_file or "model.ckpt", given if named else ["IMAGES"]
-    audit = labels if isinstance(labels, str | os.PathLike | list) else None
-    audit = audit[0] if isinstance(audit, list) and len(audit) == 1 else audit
-    return {
-        "audit_file": str(folder / AUDIT),
-        "to_label_file": str(folder / TO_LABEL),
-        "assess": command("assess", ckpt, paths, output=folder, labels=folder / AUDIT, **site),
-        "adapt": command("adapt", ckpt, paths, output="adapted.ckpt", labels=folder / TO_LABEL),
-        "predict": command("predict", ckpt, paths, output="predictions.csv", labels=audit, **site),
-    }
+def settling(labels_needed: int | None) -> str:
+    """What it would take to make the `likely` images `sure`."""
+    if labels_needed is None:
+        return "The audit finds the likely images too often wrong to become sure, so teach the model first."
+    if labels_needed == 0:
+        return "The likely images become sure once an audit bears them out."
+    return f"About {labels_needed:,} more labels in the audit would settle whether the likely images are sure."
 
 
-def render_page(
-    assessment: Assessment, table: pd.DataFrame, answerer: Answerer, model: Model, steps: Mapping[str, str]
-) -> str:
-    """The page. `table` has predict's columns, each image's `input`, and whether it is `strange` beside the sources."""
-    status, rendering = table["status"], Rendering.stored(model.task.rendering)
-    sure = table[status == "sure"].sort_values("novelty")
+def render_page(site: Site, assessment: Assessment, options: Mapping[str, Any]) -> str:
+    """The page. `options` are the arguments of `assess` that its commands repeat."""
+    answerer = site.current.guesses.answerer
+    assert answerer is not None
+    model = site.model
+    table = site.table(top_k=1).assign(input=site.observations["input"]).loc[site.pile.rows[site.bursts().shown]]
+    status = table["status"]
+    confident = table[status.isin(["sure", "likely"])].sort_values("novelty")
     doubtful = table[status.isin(["group", "unsure"])].sort_values("probability")
+    spread = np.unique(np.linspace(0, len(doubtful) - 1, min(_PICTURES, len(doubtful))).astype(int))
     galleries = {
-        "typical": sure.iloc[sure.groupby("label").cumcount().argsort(kind="stable")].head(_PICTURES),
-        "unsure": doubtful.iloc[
-            np.unique(np.linspace(0, len(doubtful) - 1, min(_PICTURES, len(doubtful))).astype(int))
-        ],
+        "typical": confident.iloc[confident.groupby("label").cumcount().argsort(kind="stable")].head(_PICTURES),
+        "unsure": doubtful.iloc[spread],
         "unknown": table[status == "unknown"].nlargest(_PICTURES, "novelty"),
     }
+    novelty = table["novelty"].to_numpy()
+    shift = _histograms(answerer, novelty, assessment["thresholds"]["novelty"] or np.inf)
+    hidden = {name: name.upper() for name in ("detections", "classes", "groups") if options.get(name) is not None}
+    rendering = Rendering.stored(model.task.rendering)
     return render(
         files(__package__).joinpath("assessment.html").read_text(encoding="utf-8"),
         a=assessment,
         verdict=verdict(assessment),
+        settling=settling(assessment["labels_needed"]),
         trusted=TRUSTED,
         galleries={name: _pictures(rows, rendering) for name, rows in galleries.items()},
-        classes=list(assessment["classes"].items())[:_CLASSES],
-        shift=_histograms(answerer, table["novelty"].to_numpy()) | {"strange": table["strange"].mean()},
-        model={"method": model.method_name, "backbone": model.backbone.name, "task": model.task},
-        steps=steps,
+        classes=_classes(assessment),
+        shift=shift | {"strange": (novelty > answerer.thresholds.novelty).mean()},
+        model={"method": model.method_name, "backbone": Path(model.backbone.name).name, "task": model.task},
+        steps=next_steps(assessment, "CKPT", "IMAGES", "FOLDER", {**options, **hidden}),
     )
+
+
+def _classes(assessment: Assessment) -> list[tuple[str, dict[str, int]]]:
+    """The commonest classes, with those that only the audit has found."""
+    counts = assessment.get("counts", {})
+    found = {name: {"images": 0, "sure": 0} for name, count in counts.items() if count["low"]}
+    return list((assessment["classes"] | found | assessment["classes"]).items())[:_CLASSES]
 
 
 def _pictures(rows: pd.DataFrame, rendering: Rendering) -> list[dict[str, Any]]:
@@ -96,10 +105,10 @@ def _pictures(rows: pd.DataFrame, rendering: Rendering) -> list[dict[str, Any]]:
     return pictures
 
 
-def _histograms(answerer: Answerer, novelty: np.ndarray) -> dict[str, Any]:
+def _histograms(answerer: Answerer, novelty: np.ndarray, threshold: float) -> dict[str, Any]:
     """Bars from 0 to 1 for the sources' novelty and the site's, and where the threshold lies among them."""
     source = answerer.held_out_novelty[~np.isnan(answerer.held_out_novelty)]
     edges = np.histogram_bin_edges(np.concatenate([source, novelty]), _BINS)
     counts = {name: np.histogram(values, edges)[0] for name, values in {"source": source, "site": novelty}.items()}
     bars = {name: (values / max(1, values.max())).tolist() for name, values in counts.items()}
-    return bars | {"threshold": float(np.clip((answerer.thresholds.novelty - edges[0]) / np.ptp(edges), 0, 1))}
+    return bars | {"threshold": float(np.clip((threshold - edges[0]) / np.ptp(edges), 0, 1))}

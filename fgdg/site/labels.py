@@ -1,96 +1,155 @@
-"""Tables of labels for images, which people fill in."""
+"""Tables of labels as people and programs write them: their rows, and the class that each typed name stands for."""
 
 import logging
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
-from fgdg.errors import FgdgError, listing, setting
+from fgdg.errors import FgdgError, setting
+from fgdg.formats.names import printable
 from fgdg.formats.spreadsheets import read_table
 from fgdg.site.class_names import ClassNames, loosely
+from fgdg.site.label_studio_export import read_export
+from fgdg.site.matching import part_of
+from fgdg.site.store import ASKED, PICKED, RANDOM
 
 log = logging.getLogger(__name__)
 
-TO_LABEL, AUDIT = "to_label.csv", "audit.csv"
-RANDOM, TYPICAL = "at random", "as typical"
-"""What the column `chosen` of those tables says."""
 NO_CLASS = "unknown"
 """The label of an image that shows none of the classes."""
-
-_NO_ANSWER = re.compile(r"[\s?.\u2013\u2014-]*|n/?a|nan|null|skip|unsure|not sure|don'?t know", re.IGNORECASE)
-"""What people and programs write in place of an empty cell. It must not become a new class."""
+LABELLED = "labelled"
+"""The status of an image that has a person's label."""
 
 Tables: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Sequence[str | os.PathLike[str]]
 
+_NO_ANSWER = re.compile(r"[\s?.\u2013\u2014-]*|n/?a|nan|null|skip|unsure|not sure|don'?t know", re.IGNORECASE)
+"""What people and programs write in place of an empty cell. It must not become a new class."""
+_CHOSEN = {"at random": RANDOM, "random": RANDOM, "randomly": RANDOM, "as typical": ASKED, ASKED: ASKED}
+_RUNNERS_UP = [f"label_{place}" for place in range(2, 11)]
+_OPTIONAL = ["chosen", "box", "frame", "probability", "answer", "status", "coarse", *_RUNNERS_UP]
+_SAME_PROBABILITY = 1e-3
 
-def read_labels(tables: Tables, classes: Sequence[str], new_classes: Sequence[str] = ()) -> pd.DataFrame:
-    """The filled rows, with the columns `file`, `real`, `label` and `chosen`. No image is listed twice.
 
-    `real` is the file's resolved path. A label is one of `classes`, a new class, or None for `NO_CLASS`.
+def known_names(classes: Iterable[str]) -> ClassNames:
+    """The names that a label may have without becoming a new class."""
+    names = ClassNames(list(classes))
+    if names.find(NO_CLASS) is None:
+        names.add(NO_CLASS)
+    return names
+
+
+def read_labels(table: Path | pd.DataFrame, names: ClassNames) -> pd.DataFrame:
+    """The rows by their numbers, with `path`, `part`, `label`, `chosen`, and `where`, which a message calls the row.
+
+    A label is one of `names`, which gains the new classes, or None. A table of `predict` keeps the columns that
+    `corrections` needs.
 
     Args:
-        tables: Files with the columns path and label, a DataFrame, or the folder that `assess` wrote.
-        classes: The model's.
-        new_classes: Names that are meant, though they look like a misspelt class.
+        table: A CSV, TSV or XLSX file with the columns path and label, such a DataFrame, or Label Studio's JSON.
+        names: What `known_names` gives.
     """
-    names = ClassNames([*classes, *new_classes])
-    rows = pd.concat(_filled_rows(tables, names), ignore_index=True)
-    uses, found = rows["label"].map(loosely).value_counts(), {}
-    for typed, where in rows.drop_duplicates("label")[["label", "where"]].itertuples(index=False):
-        if (name := names.find(typed)) is None and loosely(typed) != NO_CLASS:
-            if near := names.misspelt(typed, uses[loosely(typed)]):
-                raise FgdgError(
-                    f"{where} has the label {typed}, which is not a class",
-                    f"if you mean {near}, correct it; if it is a new class, set {setting('new_classes', [typed])}",
-                )
-            log.warning("%s has the label %s, which the model does not know, so it is a new class", where, typed)
-            name = unicodedata.normalize("NFC", typed)
-            names.add(name)
-        found[typed] = name
-    rows["label"] = pd.Series([found[typed] for typed in rows["label"]], dtype=object)
-    rows = rows.assign(real=[os.path.realpath(file) for file in rows["file"]]).drop_duplicates(["real", "label"])
-    if (twice := rows["real"].duplicated(keep=False)).any():
-        same = rows[rows["real"] == rows["real"][twice].iloc[0]]
-        raise FgdgError(f"{' and '.join(same['where'])} give one image different labels", "keep one of them")
-    return rows.reset_index(drop=True)
-
-
-def _filled_rows(tables: Any, names: ClassNames) -> list[pd.DataFrame]:
-    if isinstance(tables, pd.DataFrame):
-        if not {"path", "label"} <= set(tables.columns):
-            raise FgdgError(f"{setting('labels')} lacks a column", "it needs the columns path and label")
-        read = {Path("the labels"): tables.filter(["path", "label", "chosen"]).astype(object).fillna("").astype(str)}
-    else:
-        given = [Path(each).expanduser() for each in ([tables] if isinstance(tables, str | os.PathLike) else tables)]
-        files = [file for each in given for file in ([each / AUDIT, each / TO_LABEL] if each.is_dir() else [each])]
-        read = {file: read_table(file, ["path", "label"], ["chosen"]) for file in files}
-    parts = []
-    for file, table in read.items():
-        typed = table["label"].str.strip()
-        empty = typed.isin([text for text in typed.unique() if _NO_ANSWER.fullmatch(text) and not names.find(text)])
-        if len(words := typed[empty & (typed != "")]):
-            log.warning("row %s of %s says %s, which is taken for no label", words.index[0], file, words.iloc[0])
-        table = table[~empty].reindex(columns=["path", "label", "chosen"], fill_value="")
-        places = [f"row {row} of {file}" for row in table.index]
-        images = [_image(path, file.parent, where) for path, where in zip(table["path"], places, strict=True)]
-        parts.append(table.assign(label=table["label"].str.strip(), where=places, file=images))
-    if not any(map(len, parts)):
-        raise FgdgError(f"no row of {listing(read)} has a label", "fill in the column label, and save the table")
-    return [part for part in parts if len(part)]
-
-
-def _image(path: str, folder: Path, where: str) -> str:
-    spellings = [unicodedata.normalize(form, path.replace("\\", "/")) for form in ("NFC", "NFD")]
-    starts = Path(), folder, folder.resolve().parent  # `assess` mostly writes into a folder below the current one.
-    for file in (start / Path(each).expanduser() for start in starts for each in (path, *spellings)):
-        if os.path.isfile(file):  # noqa: PTH113 - Path's own test raises on a name that is too long.
-            return str(file)
-    raise FgdgError(
-        f"{where} names {path or 'no image'}, which is not a file",
-        "a path starts from the current folder, from the table's own, or from the one above that",
+    rows, row_word = _text_of(table)
+    source = "the labels" if isinstance(table, pd.DataFrame) else table
+    of_predict = "probability" in rows
+    rows = rows.reindex(columns=["path", "label", *_OPTIONAL], fill_value="").astype(object)
+    rows["where"] = [f"{row_word} {row} of {source}" for row in rows.index]
+    rows["part"] = [
+        part_of(_whole_numbers(box, 4, "box", where), _whole_numbers(frame, 1, "frame", where))
+        for box, frame, where in zip(rows["box"], rows["frame"], rows["where"], strict=True)
+    ]
+    rows["chosen"] = rows["chosen"].map({text: _CHOSEN.get(loosely(text), PICKED) for text in set(rows["chosen"])})
+    rows["label"] = _spelled(rows["label"], rows["where"], names)
+    if not of_predict:
+        return rows[["path", "part", "label", "chosen", "where"]]
+    is_group = (rows["status"] == "group") & (
+        (rows["answer"] == rows["coarse"]) | rows["answer"].map(names.find).isna()
     )
+    rows["answer"] = _spelled(rows["answer"].mask(is_group, ""), rows["where"], names)
+    return rows
+
+
+def corrections(rows: pd.DataFrame, guesses: pd.DataFrame, classes: Sequence[str]) -> pd.Series:
+    """The labels that a person put into a table of `predict`, and None where it still holds the model's own guess.
+
+    Args:
+        rows: As `read_labels` gives them.
+        guesses: For each of those, the `label` and `probability` that the model gives now.
+        classes: The model's.
+    """
+    written = pd.to_numeric(rows["probability"].str.replace(",", "."), errors="coerce")
+    is_same = (written - guesses["probability"]).abs() <= _SAME_PROBABILITY
+    compared = written.notna() & guesses["probability"].notna() & (rows["status"] != LABELLED)
+    is_same &= is_same[compared].mean() > 0.5
+    # Another model's guess is not known, but it cannot be one of its own runners-up.
+    runners_up = rows[_RUNNERS_UP].map(loosely)
+    typed = rows["label"].map(loosely, na_action="ignore")
+    is_new = ~rows["label"].isin(classes) & ~typed.isin(set(runners_up.to_numpy().ravel()))
+    is_changed = (rows["label"] != guesses["label"]).where(is_same, runners_up.eq(typed, axis=0).any(axis=1) | is_new)
+    is_changed |= written.isna() | (rows["status"] == LABELLED)
+    is_answered = (rows["answer"] != rows["label"]).where(is_same, False) | (rows["status"] != "sure")
+    unclear = compared & ~is_same & ~is_changed
+    if unclear.any():
+        log.warning(
+            "%s and %d more were not written by this model with these settings, so only some corrections can be seen",
+            rows["where"][unclear].iloc[0],
+            unclear.sum() - 1,
+        )
+    answers = rows["answer"].where(is_answered, None)
+    return rows["label"].where(is_changed & rows["label"].notna(), answers)
+
+
+def _text_of(table: Path | pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The cells, and what one of their rows is called."""
+    if isinstance(table, pd.DataFrame):
+        if not {"path", "label"} <= set(table.columns):
+            raise FgdgError(f"{setting('labels')} lacks a column", "it needs the columns path and label")
+        cells = table.filter(["path", "label", *_OPTIONAL]).astype(object).reset_index(drop=True)
+        return cells.map(lambda cell: "" if pd.isna(cell) else str(cell).strip()), "row"
+    if table.suffix.lower() == ".json":
+        return read_export(table), "task"
+    return read_table(table, ["path", "label"], _OPTIONAL), "row"
+
+
+def _whole_numbers(text: str, count: int, column: str, where: str) -> str:
+    """A box or a frame, as `observe` writes it."""
+    if not text:
+        return ""
+    try:
+        numbers = [round(float(word)) for word in text.strip("'[]() ").replace(",", " ").split()]
+    except (ValueError, OverflowError):
+        numbers = []
+    if len(numbers) != count:
+        raise FgdgError(f"{where} has the {column} {text}", "copy it from a table of fgdg, or leave the cell empty")
+    return " ".join(map(str, numbers))
+
+
+def _spelled(typed: pd.Series, places: pd.Series, names: ClassNames) -> pd.Series:
+    """Each name as its class has it, or None."""
+    uses = typed.map(loosely).value_counts()
+    escaped = {printable(name): name for name in names.classes}
+    found: dict[str, str | None] = {"": None}
+    for text, where in zip(typed, places, strict=True):
+        if text not in found:
+            found[text] = names.find(text) or escaped.get(text) or _new_class(text, where, names, uses[loosely(text)])
+    return pd.Series([found[text] for text in typed], typed.index, object)
+
+
+def _new_class(text: str, where: str, names: ClassNames, uses: int) -> str | None:
+    if _NO_ANSWER.fullmatch(text):
+        log.warning("%s says %s, which is taken for no label", where, text)
+        return None
+    near = names.misspelt(text, uses)
+    if near:
+        raise FgdgError(
+            f"{where} has the label {text}, which is not a class",
+            f"if you mean {near}, correct it; if it is a new class, set {setting('new_classes', [text])}",
+        )
+    log.warning("%s has the label %s, which the model does not know, so it is a new class", where, text)
+    name = unicodedata.normalize("NFC", text)
+    names.add(name)
+    return name

@@ -56,12 +56,22 @@ def sites(tmp_path_factory):
         table = model.predict(folder)
         return (table["label"] == table["path"].map(truth)).mean()
 
-    def fill(file):
+    def fill(file, truth=truth):
         """Fill in a table of `assess` with the truth."""
         header, *rows = csv.reader(Path(file).read_text(encoding="utf-8-sig").splitlines())
         with Path(file).open("w", encoding="utf-8", newline="") as stream:
             csv.writer(stream).writerows([header, *([path, truth[path], *rest] for path, _, *rest in rows)])
         return file
 
+    def table(paths):
+        return pd.DataFrame({"path": list(paths), "label": [truth[path] for path in paths]})
+
     folders = {name: root / name for name in ("source", "alike", "novel", "tinted")}
-    return SimpleNamespace(ckpt=run.checkpoint, model=run.model, truth=truth, accuracy=accuracy, fill=fill, **folders)
+    helpers = {"accuracy": accuracy, "fill": fill, "table": table}
+    return SimpleNamespace(ckpt=run.checkpoint, model=run.model, truth=truth, **helpers, **folders)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty current folder."""
+    monkeypatch.chdir(tmp_path)

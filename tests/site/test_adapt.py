@@ -31,8 +31,26 @@ def test_labels_add_a_class_and_none_is_lost(sites, tmp_path, capsys):
     assert f"before {sites.accuracy(sites.model, pile[::4]):4.0%}" in printed
     adapted = fgdg.load_model(tmp_path / "new.ckpt")
     assert adapted.task.classes == [*sites.model.task.classes, "newcomer"]
-    assert adapted.predict(sites.novel)["answer"].eq("newcomer").mean() > 0.8
+    assert "the old classes, on a sample of the sources" in printed
+    found = adapted.predict(sites.novel)
+    assert (found["label"].eq("newcomer") & found["status"].eq("likely")).mean() > 0.8
     assert sites.accuracy(adapted, sites.alike) > 0.9
+
+
+def test_unknown_teaches_what_to_set_aside_and_an_adapted_model_keeps_its_lessons(sites, here):
+    pile = [sites.alike, sites.novel]
+    files = sorted(map(str, sites.novel.iterdir()))
+    first = fgdg.adapt(sites.model, pile, labels=pd.DataFrame({"path": files[:5], "label": "unknown"}))
+    assert (first.labelled, first.new_classes) == (5, [])
+    more = sites.table(sorted(map(str, sites.alike.iterdir()))[::15])
+    second = fgdg.load_model(fgdg.adapt(first.file, pile, labels=more, output="second.ckpt").file)
+    assert set(second.predict(files[5:])["status"]) == {"unknown"}
+    assert (second.reference.aside is not None, sites.accuracy(second, sites.alike) > 0.9) == (True, True)
+
+
+def test_a_labelled_image_outside_the_pile_teaches_too(sites, here):
+    done = fgdg.adapt(sites.model, sites.alike, labels=sites.table(sorted(map(str, sites.novel.iterdir()))[:3]))
+    assert (done.images, done.labelled, done.new_classes) == (153, 3, ["newcomer"])
 
 
 def test_a_trained_method_adapts_and_its_results_say_so(trained, fgdg_run, moths, tmp_path, capsys):
@@ -66,7 +84,7 @@ def test_a_checkpoint_without_a_reference_predicts_and_says_how_to_get_one(train
     reference = checkpoint.record.pop("reference")
     checkpoint.write(Path("old.ckpt"))
     main(["predict", "old.ckpt", str(moths / "woodcut")])
-    assert list(pd.read_csv("predictions.csv"))[-1] == "error"
+    assert list(pd.read_csv("predictions.csv"))[-4:] == ["error", "burst", "camera", "time"]
     command = "fgdg calibrate old.ckpt --output calibrated.ckpt"
     assert command in capsys.readouterr().err
     assert command in refused("assess", "old.ckpt", moths)

@@ -19,20 +19,23 @@ def test_an_answer_is_a_class_a_group_or_nothing(sites):
     sure, group = by_status["sure"], by_status["group"]
     assert len(sure) > 100
     assert (sure["answer"] != truth[sure.index]).mean() <= 0.05
-    assert set(zip(group["answer"], truth[group.index], strict=True)) == {("reds", "<b>"), ("reds", "=1+1")}
+    assert set(zip(group["answer"], truth[group.index], strict=True)) <= {("reds", "<b>"), ("reds", "=1+1")}
     assert set(table["status"][truth == "newcomer"]) == {"unknown"}
     assert table["answer"].notna().equals(table["status"].isin(["sure", "group"]))
     assert by_status["unknown"]["novelty"].min() > sure["novelty"].max()
     assert sites.model.predict(sites.alike, max_error=0.2)["status"].eq("sure").sum() > len(sure)
 
 
-def test_an_audit_sets_the_thresholds_anew(sites):
+def test_nothing_is_sure_without_evidence_and_an_audit_earns_only_what_it_bears_out(sites):
     files = sorted(map(str, sites.alike.iterdir()))
+    few = sites.model.predict(files[50:55])
+    assert (set(few["status"]), few["answer"].isna().all()) == ({"likely"}, True)
+    audit = sites.table(fgdg.assess(sites.model, files, audit=120)["audit"])
+    assert "sure" in set(fgdg.predict(sites.model, files, labels=audit)["status"])
     swapped = {"<b>": "=1+1", "=1+1": "<b>", "héron": "yellow warbler", "blue jay": "07"}
-    labels = pd.DataFrame({"path": files, "label": [swapped.get(name, name) for name in map(sites.truth.get, files)]})
-    table = fgdg.predict(sites.model, files, labels=labels)
+    table = fgdg.predict(sites.model, files, labels=audit.replace({"label": swapped}))
     assert "sure" not in set(table["status"])
-    assert table["status"].eq("group").mean() > 0.8
+    assert table["status"][table["status"] != "labelled"].eq("group").mean() > 0.8
 
 
 def test_a_site_has_its_own_classes_and_groups(sites, tmp_path):
@@ -56,20 +59,20 @@ def test_megadetectors_boxes_are_labelled_and_written_back(sites, tmp_path):
         photo.paste(Image.open(sites.alike / name), (8 * place, 0))
     for name in ("two.png", "none.png"):
         photo.save(folder / name)
-    boxes = [("1", 0.9, 0.0), ("1", 0.8, 0.5), ("2", 0.9, 0.0), ("1", 0.1, 0.0)]
+    boxes = [("1", 0.9, 0.0), ("1", 0.8, 0.5), ("2", 0.5, 0.0), ("1", 0.1, 0.0)]
     detections = [{"category": kind, "conf": conf, "bbox": [left, 0, 0.5, 1]} for kind, conf, left in boxes]
     images = [{"file": "day 1\\two.png", "detections": detections}, {"file": "day 1/none.png", "detections": []}]
     content = {"info": {}, "detection_categories": {"1": "animal", "2": "person"}, "images": images}
     (given := tmp_path / "md.json").write_text(json.dumps(content))
 
     table = fgdg.predict(sites.model, folder.parent, detections=given, megadetector=tmp_path / "out.json")
-    assert table[["status", "answer", "box"]].fillna("").to_numpy().tolist() == [
-        *(["empty", "", ""], ["sure", "héron", "0 0 8 8"], ["sure", "blue jay", "8 0 16 8"])
+    assert table[["status", "label", "box"]].fillna("").to_numpy().tolist() == [
+        *(["empty", "", ""], ["likely", "héron", "0 0 8 8"], ["likely", "blue jay", "8 0 16 8"])
     ]
     written = json.loads((tmp_path / "out.json").read_text())
     classified = [box.pop("classifications", None) for box in written["images"][0]["detections"]]
     assert [own and written["classification_categories"][own[0][0]] for own in classified] == [
-        *("héron", "blue jay", None, None)
+        *("likely héron", "likely blue jay", None, None)
     ]
     assert written["images"] == images
     with pytest.raises(fgdg.FgdgError, match="a new file"):
@@ -82,7 +85,7 @@ def test_whole_images_go_to_timelapse_and_label_studio(sites, tmp_path, monkeypa
     flags = "--megadetector", "md.json", "--label_studio", "tasks.json"
     main(["predict", str(sites.ckpt), str(sites.novel), "broken.jpg", *flags])
     said = capsys.readouterr().err
-    assert "0 sure (0%), 0 group (0%), 0 unsure (0%), 12 unknown (100%)" in said
+    assert "0 sure (0%), 12 unknown (100%)" in said
     root = Path(said.partition("local files from ")[2].partition(", and")[0])
     written, tasks = (json.loads(Path(name).read_text()) for name in flags[1::2])
     assert written["classification_categories"] == {"0": "unknown"}

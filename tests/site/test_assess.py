@@ -1,4 +1,4 @@
-import json
+import re
 import shlex
 import shutil
 from html.parser import HTMLParser
@@ -34,10 +34,6 @@ class Page(HTMLParser):
             self.texts[self.tag][-1] += data
 
 
-def labels_of(sites, paths):
-    return pd.DataFrame({"path": paths, "label": [sites.truth[path] for path in paths]})
-
-
 def test_trust_is_high_on_images_like_the_source_and_low_after_a_shift(sites):
     for folder, trust in ((sites.alike, "high"), (sites.tinted, "low")):
         found, truth = fgdg.assess(sites.model, folder), sites.accuracy(sites.model, folder)
@@ -48,55 +44,53 @@ def test_trust_is_high_on_images_like_the_source_and_low_after_a_shift(sites):
     assert found["source_val"] == fgdg.load_run(sites.ckpt.parent).results["val"]["top1"]
 
 
-def test_the_page_stands_alone_and_its_commands_close_the_loop(sites, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(sites.ckpt, "it's $mine.ckpt")
-    main(["assess", "it's $mine.ckpt", str(sites.alike), "--output", "a b", "--ask", "12", "--audit", "60"])
-    page, first = Page("a b/report.html"), read_assessment(Path("a b/assessment.json"))
+def test_the_page_stands_alone_and_names_no_folder(sites, tmp_path, capsys):
+    home = shutil.copytree(sites.alike, tmp_path / "my_home" / "rhino_pool").parent
+    ckpt = fgdg.adapt(sites.ckpt, home / "rhino_pool", output=home / "site.ckpt").file
+    (home / "here.txt").write_text("\n".join(sites.model.task.classes), encoding="utf-8")
+    main(["assess", str(ckpt), str(home / "rhino_pool"), f"--output={home}/my_out", f"--classes={home}/here.txt"])
+    page = Page(home / "my_out/report.html")
     assert page.texts["h1"] == capsys.readouterr().out.splitlines()[:1]
     assert {"<b>", "=1+1", "héron"} <= set(page.texts["td"])
     assert page.addresses
     assert all(address.startswith("data:image/jpeg") for address in page.addresses)
+    assert page.texts["pre"][0] == "fgdg assess CKPT IMAGES --classes CLASSES --output FOLDER --labels FOLDER"
+    assert not re.search("my_home|rhino_pool|my_out", (home / "my_out/report.html").read_text(encoding="utf-8"))
+
+
+@pytest.mark.slow
+def test_the_printed_commands_close_the_loop(sites, here, capsys):
+    def run(words):
+        main(words)
+        lines = capsys.readouterr().out.splitlines()
+        return [shlex.split(line)[1:] for line in lines if line.strip().startswith("fgdg ")]
+
+    shutil.copy(sites.ckpt, "it's $mine.ckpt")
+    measure, adapt, assess, predict = run(
+        ["assess", "it's $mine.ckpt", str(sites.alike), "--output", "a b", "--ask", "12", "--audit", "60"]
+    )
+    run(predict)
     asked, audit = (pd.read_csv(f"a b/{name}.csv") for name in ("to_label", "audit"))
-    assert (len(asked), len(audit), list(audit)[:2]) == (12, 60, ["path", "label"])
+    assert (len(asked), len(audit), list(audit)) == (12, 60, ["path", "label", "chosen"])
     assert pd.concat([asked, audit])["label"].isna().all()
     assert set(asked["path"]).isdisjoint(audit["path"])
     assert len(set(asked["path"].map(sites.truth))) == 6
     assert len(set(audit["path"][:20].map(sites.truth))) > 4
 
-    filled = [Path(sites.fill(f"a b/{name}.csv")).read_bytes() for name in ("to_label", "audit")]
-    for command in page.texts["pre"]:
-        main(shlex.split(command)[1:])
-    assert [Path(f"a b/{name}.csv").read_bytes() for name in ("to_label", "audit")] == filled
-    assert fgdg.load_model("adapted.ckpt").task.adapted_to == ["alike"]
-    assert len(pd.read_csv("predictions.csv")) == 150
-    second = json.loads(Path("a b/assessment.json").read_text())
-    assert (second["accuracy"]["basis"], second["audited"]) == ("audit", 60)
-    assert second["accuracy"]["estimate"] == sites.accuracy(sites.model, audit["path"].tolist())
-    assert second["thresholds"] != first["thresholds"]
+    sites.fill("a b/audit.csv")
+    run(measure)
+    found = read_assessment(Path("a b/assessment.json"))
+    assert (found["accuracy"]["basis"], found["audited"], len(found["audit"])) == ("audit", 60, 60)
+    assert found["accuracy"]["estimate"] == pytest.approx(sites.accuracy(sites.model, audit["path"].tolist()))
+    assert all(count["low"] <= 25 <= count["high"] for count in found["counts"].values())
+    assert "95% interval" in Page("a b/report.html").texts["th"]
 
-
-def test_only_a_random_sample_measures_the_accuracy(sites):
-    first = fgdg.assess(sites.model, sites.tinted, ask=20, audit=40)
-
-    def audited(paths):
-        return fgdg.assess(sites.model, sites.tinted, ask=20, audit=40, labels=labels_of(sites, paths))
-
-    assert audited(first["to_label"][:15])["accuracy"] == first["accuracy"]
-    assert audited(first["to_label"] + first["audit"])["audited"] == 40
-    everything = sorted(map(str, sites.tinted.iterdir()))
-    assert set(everything[::3]) & set(first["to_label"])
-    assert audited(everything[::3])["audited"] == 50
-    truth = sites.accuracy(sites.model, sites.tinted)
-    assert audited(everything)["accuracy"] == {"estimate": truth, "low": truth, "high": truth, "basis": "audit"}
-
-
-def test_labels_that_a_model_was_adapted_with_do_not_audit_it(sites, tmp_path):
-    audit = labels_of(sites, fgdg.assess(sites.model, sites.tinted, audit=40)["audit"])
-    ckpt = fgdg.adapt(sites.model, sites.tinted, labels=audit[::2], output=tmp_path / "new.ckpt").file
-    assert fgdg.assess(ckpt, sites.tinted, labels=audit)["audited"] == 20
-    with pytest.raises(fgdg.FgdgError, match="adapted with those labels"):
-        fgdg.predict(ckpt, sites.tinted, labels=audit[::2])
+    sites.fill("a b/to_label.csv")
+    run(adapt)
+    for command in run(assess):
+        run(command)
+    assert fgdg.load_model("site.ckpt").task.adapted_to == ["alike"]
+    assert pd.read_csv("predictions.csv")["status"].eq("labelled").sum() == 72
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -56,7 +56,7 @@ def test_an_unreadable_image_gets_a_row_and_the_rest_go_on(trained, moths, tmp_p
     assert [("cannot read" in row["error"], row["label"] == "") for row in rows[:3]] == [(1, 1), (0, 0), (1, 1)]
     expected = fgdg.load_model(trained.best).predict(good)["probability"].tolist()
     assert [float(row["probability"]) for row in rows if row["label"]] == pytest.approx(expected, abs=1e-5)
-    assert list(rows[0])[-5:] == ["probability_12", "error", "answer", "status", "novelty"]
+    assert list(rows[0])[-8:] == ["probability_12", "error", "answer", "status", "novelty", "burst", "camera", "time"]
     assert "2 of 5 files could not be read" in capsys.readouterr().err
 
 

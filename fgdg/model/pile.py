@@ -1,0 +1,158 @@
+"""The images of one place as a model sees them, and what it will say of them before anyone has labelled one."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from fgdg.errors import setting
+from fgdg.evaluation.answers import Answerer, Thresholds
+from fgdg.evaluation.audit import Labels
+from fgdg.evaluation.bursts import Bursts, describe_bursts, find_bursts, informed
+from fgdg.evaluation.likeliest import likeliest_classes
+from fgdg.evaluation.likeness import like_sources
+from fgdg.evaluation.outputs import Head, Outputs
+from fgdg.formats.reference import Reference
+from fgdg.images.detections import ANIMAL
+from fgdg.images.observations import WHOLE
+from fgdg.images.task import Task
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Pile:
+    """Observations with their features and bursts.
+
+    Args:
+        observations: What `observe` gives, with the columns `burst` and `error`.
+        outputs: Of the N observations that a model was shown and could read. The column `row` is the place of each
+            among all, and `burst` numbers their B bursts from 0.
+    """
+
+    observations: pd.DataFrame
+    outputs: Outputs
+
+    @classmethod
+    def gather(cls, observations: pd.DataFrame, outputs: Outputs, problems: dict[int, str], bursts: Bursts) -> Self:
+        """Find the bursts, after a pass over the observations that have an `input`."""
+        shown = np.flatnonzero(observations["input"].notna())
+        rows = shown[outputs.rows["input"].to_numpy(int)]
+        errors = np.full(len(observations), None, object)
+        errors[shown[list(problems)]] = list(problems.values())
+        readable = np.flatnonzero(pd.isna(errors))
+        found = observations.iloc[readable].reset_index(drop=True)
+        found["burst"] = find_bursts(found, bursts)
+        if len(found) > 1:
+            overrule = f"; {setting('bursts', 'off')} keeps them apart" if _has_joined(found) else ""
+            log.info("%s%s", describe_bursts(found), overrule)
+        table = observations.assign(burst=found["burst"].astype("Int64").set_axis(readable), error=errors)
+        own = table.loc[rows, ["key", "picture", "content"]].reset_index(drop=True)
+        own = own.assign(row=rows, burst=pd.factorize(table["burst"].iloc[rows])[0])
+        return cls(table, replace(outputs, rows=own))
+
+    @property
+    def rows(self) -> np.ndarray:
+        """(N): the observation of each output."""
+        return self.outputs.rows["row"].to_numpy()
+
+    @property
+    def burst(self) -> np.ndarray:
+        """(N): the burst of each output."""
+        return self.outputs.rows["burst"].to_numpy()
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """(B): the output that stands for each burst. The least digest makes it a random one, and always the same."""
+        digests = [[int(digest[:12], 16) for digest in self.outputs.rows[name]] for name in ("key", "content")]
+        order = np.lexsort([*digests, self.burst])
+        return order[np.unique(self.burst[order], return_index=True)[1]]
+
+
+@dataclass(frozen=True, eq=False)
+class Guesses:
+    """What one head makes of a pile.
+
+    Args:
+        pile: Its features are what the head reads.
+        head: None if those are logits already.
+        task: The head's classes, and their groups.
+        temperature: What calibrates the logits.
+        reference: The model's. There are statuses only if it holds held-out images.
+        max_error: The share of the answers that may be wrong.
+        excluded: (classes), those that do not occur here.
+    """
+
+    pile: Pile
+    head: Head | None
+    task: Task
+    temperature: float
+    reference: Reference | None
+    max_error: float
+    excluded: Tensor | None = None
+
+    @cached_property
+    def answerer(self) -> Answerer | None:
+        """What gives the statuses."""
+        if self.reference is None or not len(self.reference.logits):
+            return None
+        return Answerer(self.task, self.reference, self.temperature, self.max_error, self.excluded)
+
+    @cached_property
+    def pooled(self) -> Outputs:
+        """The outputs, after the frames of each burst have informed each other."""
+        return informed(replace(self.pile.outputs, head=self.head, excluded=self.excluded), self.temperature)
+
+    @cached_property
+    def evidence(self) -> pd.DataFrame:
+        """`Answerer.evidence` for each output."""
+        assert self.answerer is not None
+        return self.answerer.evidence(self.pooled, self.pile.outputs.features)
+
+    @cached_property
+    def alike(self) -> bool:
+        """Whether the pile cannot be told from the held-out source images."""
+        assert self.answerer is not None
+        shown = self.pile.shown
+        return like_sources(self.answerer, self.pile.outputs.features[shown], self.evidence_of(shown))
+
+    def evidence_of(self, outputs: np.ndarray) -> pd.DataFrame:
+        """Some rows of `evidence`."""
+        return self.evidence.iloc[outputs].reset_index(drop=True)
+
+    def thresholds(self, shown: np.ndarray, labels: Labels | None) -> Thresholds | None:
+        """Those that the pile has earned. `shown` (B) are the outputs that the labels are of."""
+        if self.answerer is None or not len(shown):
+            return None
+        return self.answerer.earned(self.evidence_of(shown), self.alike, labels)
+
+    def table(self, top_k: int, thresholds: Thresholds | None) -> pd.DataFrame:
+        """The columns of `fgdg predict`, with a row for each observation."""
+        observations = self.pile.observations
+        table = likeliest_classes(self.pooled, self.task, self.temperature, top_k).assign(error=None)
+        if self.answerer is not None:
+            table = table.join(self.answerer.answers(self.evidence, thresholds))
+        table = table.set_axis(self.pile.rows).reindex(observations.index).assign(error=observations["error"])
+        table.insert(0, "path", observations["path"])
+        if (observations["kind"] != WHOLE).any():
+            table = _with_boxes(table, observations)
+        columns = ["burst", "camera", "time"] + ["frame"] * bool(observations["frame"].notna().any())
+        return table.join(observations[columns])
+
+
+def _has_joined(observations: pd.DataFrame) -> bool:
+    """Whether a burst holds different files."""
+    return observations["burst"].nunique() < observations["content"].nunique()
+
+
+def _with_boxes(table: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFrame:
+    """A frame without an animal has what the detector saw as its status."""
+    if "status" not in table:
+        table = table.assign(answer=None, status=np.where(table["label"].notna(), "unsure", None))
+    has_animal = observations["kind"].isin([WHOLE, ANIMAL])
+    status = table["status"].astype(object).where(has_animal, observations["kind"])
+    return table.assign(box=observations["box"], status=status)
