@@ -1,6 +1,6 @@
 """The section `reference` of a checkpoint: a sample of the source images, as the model sees them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ class Reference:
         unknown: (U, D), the images that were labelled unknown.
         aside: (D + 1), the weights and the bias of a logit for what those show. It competes with the classes' logits.
         head: (source classes, D + 1), the weights and biases that an adapted model had at first.
+        appearance: (A, measures), the brightness, colour and sharpness of a random sample of the source images.
     """
 
     features: Tensor
@@ -38,6 +39,7 @@ class Reference:
     unknown: Tensor | None = None
     aside: Tensor | None = None
     head: Tensor | None = None
+    appearance: Tensor | None = None
 
     @classmethod
     def sample(cls, features: Tensor, fine: Any, held_out: Any, logits: Tensor, groups: Any = None) -> Self:
@@ -90,7 +92,8 @@ class Reference:
         """Without those."""
         end = len(self.fine) - self.taught
         counts = self.counts - torch.bincount(self.fine[end:], minlength=len(self.counts))
-        return type(self)(self.features[:end], self.fine[:end], self.groups[:end], self.logits, counts)
+        sources = type(self)(self.features[:end], self.fine[:end], self.groups[:end], self.logits, counts)
+        return replace(sources, appearance=self.appearance)
 
     def with_lessons(self, features: Tensor, fine: Tensor, classes: int) -> Self:
         """With labelled images of a site, which may have further classes. A negative class stands for unknown."""
@@ -106,6 +109,7 @@ class Reference:
             counts=pad(self.counts, (0, added)) + torch.bincount(fine[known], minlength=classes),
             taught=taught,
             unknown=_rounded(features[~known]),
+            appearance=self.appearance,
         )
 
     def as_dict(self) -> dict[str, Any]:

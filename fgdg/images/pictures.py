@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 from PIL.ExifTags import IFD, Base
-from tqdm import tqdm
 
 from fgdg.formats.feature_cache import FeatureCache
 from fgdg.images.inputs import Item, Region
@@ -22,6 +21,7 @@ from fgdg.images.reading import UnreadableImage, inspect_image
 from fgdg.images.rendering import Rendering
 from fgdg.images.videos import read_frame, read_video
 from fgdg.images.walking import is_video
+from fgdg.progress import progress
 
 SIDE = 32
 """Of a thumbnail."""
@@ -91,8 +91,10 @@ def _remembered(
             return None if image is None else make(image)
         return None
 
-    bar = tqdm(desc="looking for bursts", total=len(images), unit="image", leave=False, delay=3, disable=None)
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool, bar:
+    with (
+        ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool,
+        progress("looking for bursts", len(images)) as advance,
+    ):
         for start in range(0, len(images), _AT_ONCE):
             cache = FeatureCache()
             places = range(start, min(len(images), start + _AT_ONCE))
@@ -111,7 +113,7 @@ def _remembered(
             cache.put({keys[place]: made[place] for place in unchanged if made[place]}, "pictures")
             for place in places:
                 yield made.get(place) if place in files else known.get(keys[place]) or attempt(images[place])
-            bar.update(len(places))
+            advance(len(places))
 
 
 def _frame_of(image: Any) -> int | None:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from fgdg.backbones.norms import in_evaluation_mode
 from fgdg.images.reading import UnreadableImage
 from fgdg.images.views import Views
 from fgdg.model.stored_features import StoredFeatures
+from fgdg.progress import progress
 
 
 class Decoded(NamedTuple):
@@ -50,8 +50,7 @@ def pass_over(
     missing = list(range(len(images))) if stored is None else stored.read_into(features)
     seeds = None if stored is None else stored.seeds_of(missing)
     batches = read_batches(views, [images[place] for place in missing], batch_size, seeds)
-    bar = tqdm(desc="embedding", total=len(missing), unit="image", leave=False, delay=2, disable=None, smoothing=0.05)
-    with bar:
+    with progress("embedding", len(missing)) as advance:
         for start, batch in zip(range(0, len(missing), batch_size), batches, strict=True):
             places = missing[start : start + batch_size]
             problems |= {place: problem for place, problem in zip(places, batch.problems, strict=True) if problem}
@@ -60,7 +59,7 @@ def pass_over(
                 features[done] = function(batch.images).cpu()
             if stored is not None:
                 stored.write(done, features)
-            bar.update(len(places))
+            advance(len(places))
     readable = np.ones(len(images), bool)
     readable[list(problems)] = False
     return Embedded(features[readable] if problems else features, readable, problems)

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from fgdg.formats.feature_cache import DIGEST_BYTES, FeatureCache
 from fgdg.images.cache import FORMAT
 from fgdg.images.inputs import ImageInput, Region
 from fgdg.images.reading import warn_of
 from fgdg.images.views import Views
+from fgdg.progress import progress
 from fgdg.seeds import derive
 from fgdg.version import __version__
 
@@ -52,7 +52,7 @@ class StoredFeatures:
     def read_into(self, features: Tensor) -> list[int]:
         """Fill in the rows of `features` (N, D) that are stored, and give the places of the others."""
         rows, missing, count = features.numpy(), [], len(self.images)
-        with tqdm(desc="looking up features", total=count, unit="image", leave=False, delay=2, disable=None) as bar:
+        with progress("looking up features", count) as advance:
             for start in range(0, count, _AT_ONCE):
                 places = range(start, min(count, start + _AT_ONCE))
                 self._identify(places)
@@ -65,7 +65,7 @@ class StoredFeatures:
                             warn_of(_file_of(self.images[place]), json.loads(notes), self.rendering)
                     else:
                         missing.append(place)
-                bar.update(len(places))
+                advance(len(places))
         return missing
 
     def write(self, places: Sequence[int], features: Tensor) -> None:

@@ -15,6 +15,7 @@ from fgdg.evaluation.outputs import Outputs, random_rows
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.destinations import new_checkpoint
 from fgdg.formats.reference import Reference
+from fgdg.images.appearance import MOST_IMAGES, appearance
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
 from fgdg.training.evaluate import data_for, run_on_rows, stored_data
@@ -49,7 +50,7 @@ def calibrate(
     if held_out is not None:
         module = data_for(model.task, held_out, data)
         outputs = run_on_rows(model, module, _sampled(module.test_rows, Reference.most_images(len(model.task.classes))))
-        reference = _reference(outputs, len(outputs))
+        reference = with_appearance(_reference(outputs, len(outputs)), model, module, module.test_rows)
     else:
         if checkpoint.data is None or checkpoint.data["arguments"]["selection"] != "source_val":
             raise FgdgError(
@@ -82,7 +83,13 @@ def source_reference(model: Model, data: DomainData, training: pd.DataFrame, val
     known = rows[["group"]].assign(fine=names.get_indexer(rows["label"]))
     outputs, _ = model.run(data.inputs(rows), data.batch_size, known, store=False)
     reference = _reference(outputs, int((outputs.rows["input"] < len(validation)).sum()))
-    return replace(reference, counts=torch.bincount(fine, minlength=len(names)).maximum(reference.counts))
+    reference = replace(reference, counts=torch.bincount(fine, minlength=len(names)).maximum(reference.counts))
+    return with_appearance(reference, model, data, training)
+
+
+def with_appearance(reference: Reference, model: Model, data: DomainData, rows: pd.DataFrame) -> Reference:
+    """Add how a sample of these source rows looks."""
+    return replace(reference, appearance=appearance(data.inputs(_sampled(rows, MOST_IMAGES)), model.task))
 
 
 def _reference(outputs: Outputs, held_out: int) -> Reference:

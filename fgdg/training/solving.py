@@ -23,6 +23,7 @@ from fgdg.formats.run_folders import locked, new_folder
 from fgdg.methods import LinearProbe
 from fgdg.model.model import Model
 from fgdg.seeds import derive
+from fgdg.training.calibrate import with_appearance
 from fgdg.training.job import Job, build_data, build_model
 from fgdg.training.run import Run
 from fgdg.training.settings import Settings
@@ -121,7 +122,8 @@ def solve(model: LinearProbe, data: DomainData) -> Evaluation:
         scores["strength"] = probe.strength
     if data.selection != "oracle":  # That rule validates on the targets.
         model.temperature = scores["temperature"] = probe.temperature
-        model.reference = Reference.sample(plain, rows["fine"].tolist(), probe.held_out, probe.logits, groups)
+        reference = Reference.sample(plain, rows["fine"].tolist(), probe.held_out, probe.logits, groups)
+        model.reference = with_appearance(reference, model, data, data.rows[data.rows["split"] == "train"])
     return Evaluation(scores, outputs)
 
 

@@ -1,0 +1,39 @@
+"""How far a pass over images has got. A terminal shows that as a bar, and the labelling page as it likes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from tqdm import tqdm
+
+Watcher = Callable[[str, int, int], None]
+"""Is told the stage, the images that are done, and how many there are."""
+
+_watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda stage, done, total: None)
+
+
+@contextmanager
+def progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives the function to call with each number of images that are done."""
+    watcher = _watcher.get()
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        bar.update(count)
+        watcher(stage, done, total)
+
+    with tqdm(desc=stage, total=total, unit="image", leave=False, delay=2, disable=None, smoothing=0.05) as bar:
+        watcher(stage, done, total)
+        yield advance
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    """Tell it of all `progress` in this thread."""
+    before = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(before)
