@@ -4,6 +4,7 @@ model:
   init_args:
     backbone: facebook/dinov2-small
     precision: fastest
+    look: auto
 data:
   init_args:
     image_size: 224

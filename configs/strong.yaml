@@ -4,3 +4,4 @@ model:
   init_args:
     backbone: facebook/dinov2-base+ViT-B-16-SigLIP2.webli
     precision: fastest
+    look: auto

@@ -46,6 +46,19 @@ class Features(NamedTuple):
     tokens: Tensor | None = None
     """(B, T, C): a token model's class and register tokens."""
 
+    def centre(self, share: float) -> "Features":
+        """That central share of each side, enlarged to the map's size, so that any pooling takes it.
+
+        The class and register tokens describe the whole image, so the centre's mean takes their place.
+        """
+        if share == 1:
+            return self
+        rows, columns = (_central_positions(side, share) for side in self.map.shape[2:])
+        if (len(set(rows)), len(set(columns))) == self.map.shape[2:]:
+            return self
+        maps = self.map[:, :, rows][:, :, :, columns]
+        return Features(maps, None if self.tokens is None else maps.mean((2, 3))[:, None].expand_as(self.tokens))
+
 
 class Fork(NamedTuple):
     """A plain and an edited pass over the same images."""
@@ -72,6 +85,8 @@ class Backbone(nn.Module, ABC):
     std: Tensor
     stem_gives_map = True
     """Whether `stem` can run alone, and has layers."""
+    look = 1.0
+    """The central share of each side of the last map that makes the feature. The network sees the whole image."""
 
     def __init__(
         self,
@@ -113,7 +128,16 @@ class Backbone(nn.Module, ABC):
             images: The backbone normalises them itself.
             edit: Called once after each stage, in order. It must not change the map in place.
         """
-        return self.pool(self.encode(images, edit))
+        return self.pool_look(self.encode(images, edit))
+
+    def pool_look(self, features: Features) -> Tensor:
+        """`pool` of the part of the last stage's output that `look` names."""
+        return self.pool(features.centre(self.look))
+
+    def at_looks(self, images: Tensor, looks: Sequence[float]) -> Tensor:
+        """(B, L, num_features): what `forward` would give with each of L looks, from one pass."""
+        features = self.encode(images)
+        return torch.stack([self.pool(features.centre(look)).float() for look in looks], 1)
 
     def encode(self, images: Tensor, edit: Edit | None = None) -> Features:
         """All of `forward` but the pooling."""
@@ -130,7 +154,7 @@ class Backbone(nn.Module, ABC):
         features = features._replace(map=edit(features.map))
         for index in range(len(self.widths)):
             features = self.run(index, features)
-        return self.pool(features)
+        return self.pool_look(features)
 
     def fork(self, images: Tensor, edit: Edit, first: int = 0, track_statistics: bool = False) -> Fork:
         """Run a plain and an edited pass, which share all up to the output of stage `first`.
@@ -151,7 +175,7 @@ class Backbone(nn.Module, ABC):
             elif index > first:
                 with nullcontext() if track_statistics else frozen_statistics(self):
                     edited = _edited(self.run(index, edited), index, edit)
-        return Fork(maps, self.pool(plain), self.pool(edited))
+        return Fork(maps, self.pool_look(plain), self.pool_look(edited))
 
     def trace(self, images: Tensor) -> list[Features]:
         """The output of the stem, if it stands alone, and of each stage. The last is what `pool` reads."""
@@ -213,6 +237,12 @@ class Backbone(nn.Module, ABC):
 
     def _lacks(self, what: str, instead: str) -> FgdgError:
         return FgdgError(f"the backbone {self.name} {what}", f"set {setting('model.backbone')} to {instead}")
+
+
+def _central_positions(side: int, share: float) -> list[int]:
+    """For each of `side` evenly spaced points in the central share of an axis, the position that it falls on."""
+    first_half = [int(side * (1 - share) / 2 + (place + 0.5) * share) for place in range(side // 2)]
+    return [*first_half, *[side // 2] * (side % 2), *(side - 1 - position for position in reversed(first_half))]
 
 
 def _edited(features: Features, index: int, edit: Edit | None) -> Features:

@@ -91,7 +91,7 @@ class HookedBackbone(Backbone):
     def fork(self, images: Tensor, edit: Edit, first: int = 0, track_statistics: bool = False) -> Fork:
         """Two whole passes, since the network cannot be entered halfway."""
         *stages, last = self.trace(images)
-        pooled = self.pool(last)
+        pooled = self.pool_look(last)
         with nullcontext() if track_statistics else frozen_statistics(self):
             edited = self(images, lambda index, maps: maps if index < first else edit(index, maps))
         return Fork([stage.map for stage in stages], pooled, edited)

@@ -1,6 +1,7 @@
 """Several backbones side by side, named as `first+second`."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +25,11 @@ class Joined(Backbone):
         """All of the work, as a map of one position. Each part normalises the images in its own way."""
         features = [normalize(self.checkpointed(part, normalised).float()) for part in self.parts]
         return Features(self.length * torch.cat(features, 1)[:, :, None, None])
+
+    def at_looks(self, images: Tensor, looks: Sequence[float]) -> Tensor:
+        """(B, L, num_features). Each part takes the centre of its own map."""
+        features = [normalize(cast(Backbone, part).at_looks(images, looks), dim=2) for part in self.parts]
+        return self.length * torch.cat(features, 2)
 
     def stage(self, index: int, features: Features) -> Features:
         """There are none."""

@@ -391,6 +391,13 @@ class DomainData(LightningDataModule):
         if (self.rows["split"] == "train").any():
             self._follow(resumed_plan(self.plan, self._split_index(self.plan.settings), state_dict))
 
+    def centre_crops(self, centred: bool) -> None:
+        """Set whether random crops keep the image's centre in theirs."""
+        if centred != self.views.centred:
+            self._views = replace(self._views, centred=centred)
+            self.views = replace(self.views, centred=centred)
+            self.images = self._data_set()
+
     def _follow(self, plan: Plan) -> None:
         """Load the images of a plan that was made for a trained model."""
         prepare_cache(self._views.cache)

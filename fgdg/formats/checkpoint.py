@@ -222,6 +222,7 @@ def _upgrade_format_1(record: dict[str, Any]) -> None:
     name, arguments = record["method"]["name"], record["method"]["arguments"]
     record["format"] = FORMATS["checkpoint"]
     record["plain_classifier"] = record.get("plain_classifier", False) or name in _PLAIN_IN_FORMAT_1
+    record["look"] = 1.0
     record["feature_length"] = 10 if arguments.get("class_names") == "only" else None
     record["precision"] = arguments["precision"] if "class_names" in arguments else "float32"
     record["temperature"] = (record["val"] or {}).get("temperature")

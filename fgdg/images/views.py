@@ -40,6 +40,8 @@ class Views:
     augment: tuple[str, ...] = ()
     transform: Any = None
     rendering: Rendering = field(default_factory=Rendering)
+    centred: bool = False
+    """Whether a random crop keeps the image's centre in its own, for a model that reads only that."""
 
     @classmethod
     def for_task(cls, task: Task) -> Self:
@@ -60,7 +62,7 @@ class Views:
         """A random crop, flipped and augmented. The seed decides it, whichever worker loads it."""
         generator, image = random.Random(seed), self._reduced(source, seed)
         box = self._random_box(generator) if self.squash else self._true_box(generator, image.width / image.height)
-        image = self._cropped(image, box)
+        image = self._cropped(image, _centred(box) if self.centred else box)
         if generator.random() < 0.5 and self.flip:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         if generator.random() < 0.5 and self.vertical_flip:
@@ -119,6 +121,13 @@ class Views:
         left, top, right, bottom = box
         pixels = (left * image.width, top * image.height, right * image.width, bottom * image.height)
         return image.resize((self.size, self.size), Image.Resampling.BILINEAR, pixels)
+
+
+def _centred(box: Box) -> Box:
+    left, top, right, bottom = box
+    across = (1 - (right - left)) / 2
+    down = (1 - (bottom - top)) / 2
+    return across, down, 1 - across, 1 - down
 
 
 def _placed(generator: random.Random, width: float, height: float) -> Box:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from fgdg.data import Task
 from fgdg.errors import require
+from fgdg.evaluation.looks import LOOKS
 from fgdg.methods.erm import ERM
 from fgdg.model.zero_shot import FEATURE_LENGTH, class_vectors, head_of_names, require_text_tower
 
@@ -20,6 +21,7 @@ class LinearProbe(ERM):
         class_names: For a backbone with a text tower: whether the names `start` the head, are the `only` thing that
             makes it, or are to be ignored.
         prompts: The texts that stand for a class, with {} for its name.
+        look: The central share of each side whose features the head reads. With `auto`, cross-validation chooses.
     """
 
     def __init__(
@@ -30,11 +32,13 @@ class LinearProbe(ERM):
         precision: Literal["float32", "fastest", "bf16", "int8"] = "float32",
         class_names: Literal["start", "only", "ignore"] = "start",
         prompts: tuple[str, ...] = ("a photo of a {}.",),
+        look: float | Literal["auto"] = 1.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(task, **kwargs)
         require(strength is None or 0 < strength < float("inf"), "model.strength", strength, "above 0")
         require(views >= 0, "model.views", views, "at least 0")
+        require(look == "auto" or 0 < look <= 1, "model.look", look, "auto, or above 0 and at most 1")
         self.hparams["freeze_backbone"] = True
         self.backbone.requires_grad_(False)
         self.strength = strength
@@ -49,3 +53,10 @@ class LinearProbe(ERM):
         if self.backbone.offers.text and self.pretrained and class_names != "ignore":
             self.text_head = class_vectors(self.backbone, self.task.classes, prompts)
             self.set_head(head_of_names(self.text_head))
+
+    @property
+    def looks(self) -> tuple[float, ...]:
+        """Those that the head may read."""
+        if self.hparams["look"] != "auto":
+            return (float(self.hparams["look"]),)
+        return LOOKS if self.is_plain and not self.from_names_alone else (1.0,)

@@ -41,7 +41,7 @@ class MIRO(Method):
         with in_evaluation_mode(anchor):
             before = anchor.trace(batch.images)
         now = self.backbone.trace(batch.images)
-        pooled = self.backbone.pool(now[-1])
+        pooled = self.backbone.pool_look(now[-1])
         layers = [_gaussian_nll(a.map, b.map, raw) for a, b, raw in zip(now, before, self.variances, strict=True)]
         terms = {
             "cls": cross_entropy(self.head(pooled), batch.fine),

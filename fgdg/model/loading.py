@@ -40,6 +40,7 @@ def restore(checkpoint: Checkpoint, method: Any = None, backbone: nn.Module | No
         built = create_backbone(given, False, task.image_size, record["blueprint"])
         model = Model(task, built, name) if method is None else method.restored(checkpoint, built)
     model.method_name = name
+    model.set_look(record["look"])
     model.feature_length = record["feature_length"]
     model.asked_precision = record["precision"]
     model.temperature = record["temperature"]

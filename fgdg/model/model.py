@@ -66,7 +66,7 @@ class Model(nn.Module):
 
     def pool(self, features: Features) -> Tensor:
         """What the head reads (B, num_features), from the last stage's output."""
-        pooled = self.backbone.pool(features)
+        pooled = self.backbone.pool_look(features)
         return pooled if self.feature_length is None else self.feature_length * nn.functional.normalize(pooled)
 
     def head_input(self, images: Tensor) -> Tensor:
@@ -112,6 +112,17 @@ class Model(nn.Module):
         return self.backbone.mean.device
 
     @property
+    def look(self) -> float:
+        """The central share of each side whose features the head reads. 1 is the whole image."""
+        return self.backbone.look
+
+    def set_look(self, look: float) -> None:
+        """Have the head read that share. The parts of a joined backbone, and a method's copies of it, follow."""
+        for layer in self.modules():
+            if isinstance(layer, Backbone):
+                layer.look = look
+
+    @property
     def pass_precision(self) -> Precision:
         """That in which `embed` runs the backbone: what was asked for if this device has it, and otherwise float32."""
         return usable_precision(self.asked_precision, self.device)
@@ -150,6 +161,7 @@ class Model(nn.Module):
         views: Views | None = None,
         seed: int | None = None,
         store: bool = True,
+        looks: Sequence[float] = (),
     ) -> Embedded:
         """`outputs_of` each image. A file's comes from the feature cache if it is there. The model is left as it was.
 
@@ -159,18 +171,22 @@ class Model(nn.Module):
             views: By default those of the model's task.
             seed: If given, each image gets a random training view in place of the evaluation view.
             store: Whether to put new features into the cache. Not if they will hardly be wanted again.
+            looks: If given, a row holds the backbone's feature for each of these, side by side. They share one pass.
         """
         require(batch_size >= 1, "batch_size", batch_size, "at least 1")
         views = views or Views.for_task(self.task)
-        stored = StoredFeatures(images, views, seed, lambda: self._key(views, seed), store)
+        stored = StoredFeatures(images, views, seed, lambda: self._key(views, seed), store, looks or [self.look])
         at_once = batch_size if self.depends_on_batch else images_at_once(self.device, views.size, batch_size)
         width = self.head.in_features if self._ends_linearly else len(self.task.classes)
 
         def features_of(batch: Tensor) -> Tensor:
-            return torch.cat([self.outputs_of(part.to(self.device)) for part in batch.split(at_once)])
+            parts = (part.to(self.device) for part in batch.split(at_once))
+            if looks:
+                return torch.cat([self.backbone.at_looks(part, looks) for part in parts]).flatten(1)
+            return torch.cat([self.outputs_of(part) for part in parts])
 
         with evaluating(self), in_precision(self.backbone, self.pass_precision):
-            return pass_over(images, views, features_of, width, batch_size, stored)
+            return pass_over(images, views, features_of, width * max(1, len(looks)), batch_size, stored)
 
     def run(
         self, images: Sequence[Any], batch_size: int = 32, rows: pd.DataFrame | None = None, store: bool = True
@@ -203,6 +219,7 @@ class Model(nn.Module):
             task=plain(self.task),
             blueprint=self.backbone.blueprint,
             plain_classifier=self.is_plain,
+            look=self.look,
             feature_length=self.feature_length,
             precision=self.asked_precision,
             temperature=self.temperature,

@@ -1,4 +1,4 @@
-"""The feature cache as one pass over images uses it. A key stands for the file's bytes, the view and the model."""
+"""The feature cache as one pass over images uses it. A key stands for a file's bytes, a view, a model and a look."""
 
 import hashlib
 import json
@@ -36,48 +36,68 @@ class StoredFeatures:
         seed: That of a training view, or None for the evaluation view.
         key: Gives the `model_key`. That reads every weight, so it is asked only if some image is a file.
         store: Whether `write` does anything.
+        looks: Those whose features lie side by side in a row. Each is stored apart.
     """
 
     def __init__(
-        self, images: Sequence[ImageInput], views: Views, seed: int | None, key: Callable[[], bytes | None], store: bool
+        self,
+        images: Sequence[ImageInput],
+        views: Views,
+        seed: int | None,
+        key: Callable[[], bytes | None],
+        store: bool,
+        looks: Sequence[float] = (1.0,),
     ) -> None:
         self.cache = FeatureCache()
         self.images = images
         self.seed = seed
         self.store = store
+        self.looks = [f"look {float(look)} ".encode() for look in looks]
         self.model_key = key() if any(map(_file_of, images)) else None
         self.rendering = views.rendering
         self.contents: dict[int, bytes] = {}
 
     def read_into(self, features: Tensor) -> list[int]:
-        """Fill in the rows of `features` (N, D) that are stored, and give the places of the others."""
-        rows, missing, count = features.numpy(), [], len(self.images)
+        """Fill in the rows of `features` (N, L · D) that are stored, and give the places of the others."""
+        rows = features.unflatten(1, (len(self.looks), -1)).numpy()
+        missing = []
+        count = len(self.images)
         with progress("looking up features", count) as advance:
             for start in range(0, count, _AT_ONCE):
                 places = range(start, min(count, start + _AT_ONCE))
                 self._identify(places)
                 keys = self._keys(places)
-                found = self.cache.get(list(keys.values()))
+                found = self.cache.get([key for own in keys.values() for key in own])
                 for place in places:
-                    if (value := found.get(keys.get(place, b""))) and len(value) >= rows[place].nbytes:
-                        rows[place] = np.frombuffer(value, np.float32, rows.shape[1])
-                        if notes := value[rows[place].nbytes :]:
-                            warn_of(_file_of(self.images[place]), json.loads(notes), self.rendering)
+                    values = [found.get(key, b"") for key in keys.get(place, [b""])]
+                    if min(map(len, values)) >= rows[place, 0].nbytes:
+                        self._unpack(values, place, rows[place])
                     else:
                         missing.append(place)
                 advance(len(places))
         return missing
 
     def write(self, places: Sequence[int], features: Tensor) -> None:
-        """Store those rows of `features` (N, D). A file that changed since it was looked up has no right key."""
+        """Store those rows of `features` (N, L · D). A file that changed since it was looked up has no right key."""
         keys = self._keys([place for place in places if self.store and self._is_unchanged(place)]).items()
-        self.cache.put({key: features[place].numpy().tobytes() + self._notes(place) for place, key in keys})
+        values = {
+            key: feature.numpy().tobytes() + self._notes(place)
+            for place, own in keys
+            for key, feature in zip(own, features[place].chunk(len(own)), strict=True)
+        }
+        self.cache.put(values)
 
     def seeds_of(self, places: Sequence[int]) -> list[int] | None:
         """The seeds of the training views. Each follows its file, and so does not change when others are added."""
         if self.seed is None:
             return None
         return [derive(self.seed, self.contents[place].hex() if place in self.contents else place) for place in places]
+
+    def _unpack(self, values: Sequence[bytes], place: int, into: np.ndarray) -> None:
+        into[:] = [np.frombuffer(value, np.float32, into.shape[1]) for value in values]
+        notes = values[0][into[0].nbytes :]
+        if notes:
+            warn_of(_file_of(self.images[place]), json.loads(notes), self.rendering)
 
     def _is_unchanged(self, place: int) -> bool:
         file = _file_of(self.images[place])
@@ -95,11 +115,12 @@ class StoredFeatures:
                     image = self.images[place]
                     self.contents[place] = digest + (image.part.encode() if isinstance(image, Region) else b"")
 
-    def _keys(self, places: Sequence[int]) -> dict[int, bytes]:
+    def _keys(self, places: Sequence[int]) -> dict[int, list[bytes]]:
         if self.model_key is None:
             return {}
         known = (place for place in places if place in self.contents)
-        return {place: hashlib.sha256(self.model_key + self.contents[place]).digest() for place in known}
+        starts = [self.model_key + look for look in self.looks]
+        return {place: [hashlib.sha256(start + self.contents[place]).digest() for start in starts] for place in known}
 
 
 def _file_of(image: ImageInput) -> Path | None:

@@ -1,9 +1,10 @@
 """Fitting a `LinearProbe`: one pass over the images, then a solver in place of a Trainer."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from fgdg.data import DomainData
 from fgdg.data.splits import joined_groups
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.evaluation.calibration import fit_temperature
+from fgdg.evaluation.looks import MOST_IMAGES, ChosenLook, choose_look, choosing_rows
 from fgdg.evaluation.outputs import Head, Outputs
 from fgdg.evaluation.probe import FEW, FittedProbe, fit_probe
 from fgdg.evaluation.scores import Evaluation, logged_scores, score
@@ -66,7 +68,7 @@ def fit(settings: Settings) -> Run:
         checkpoint = Checkpoint.begin(model.description(), model.seed, data.description(), found.val)
         checkpoint.hold_run(data.state_dict(), stored_settings(settings.values["init_from"], settings.trainer, 1))
         model.put_into(checkpoint).write(folder / "best.ckpt")
-        return finish(job, checkpoint, with_test(found, model, data))
+        return finish(job, checkpoint, with_test(found, model, data, model.looks))
     except KeyboardInterrupt:
         raise KeyboardInterrupt("run the same command again: the images that are done are in the cache") from None
     finally:
@@ -86,32 +88,23 @@ def finish(job: Job, checkpoint: Checkpoint, found: Evaluation) -> Run:
 
 
 def solve(model: LinearProbe, data: DomainData) -> Evaluation:
-    """Give the model its head, its temperature and its sample of the sources. Its held-out scores are returned."""
-    rows, plain = _embedded(model, data, pd.concat([data.rows[data.rows["split"] == "train"], data.val_rows]))
+    """Give the model its look, head, temperature and sample of the sources. Its held-out scores are returned."""
+    rows = pd.concat([data.rows[data.rows["split"] == "train"], data.val_rows])
+    together = _groups(data, rows)
+    rows, plain = _embedded_at_best_look(model, data, rows, together)
+    groups = together.loc[rows["id"]].to_numpy()
     validation = (rows["split"] != "train").to_numpy()
     training = rows[~validation]
     if gone := sorted(set(model.task.classes) - set(model.task.untrained) - set(training["label"])):
         raise FgdgError(f"no training image of {listing(gone)} can be read", "replace the files, or remove the class")
-    groups = joined_groups(rows["group"], pd.Series(data.index.copies(rows["path"].tolist()))).to_numpy()
     if model.from_names_alone:
         probe = _from_names(model, plain, rows, validation if validation.any() else ~validation)
     else:
         features = plain.expand(1 + model.views, -1, -1).contiguous()
         for view in range(1, 1 + model.views):
-            augmented, readable = _features(model, data, training, derive(model.seed, "view", view))
+            augmented, readable = _features(model, data, training, seed=derive(model.seed, "view", view))
             features[view, np.flatnonzero(readable)] = augmented
-        probe = fit_probe(
-            features,
-            rows["fine"],
-            len(model.task.classes),
-            groups=groups,
-            domains=rows["domain"],
-            seed=model.seed,
-            strength=model.strength,
-            prior=model.text_head,
-            validation=validation if validation.any() else None,
-            most_scored=_MOST_LOGITS // len(model.task.classes),
-        )
+        probe = fit_probe(features, **_probe_arguments(model, rows, groups))
         model.set_head(Head(probe.weight, probe.bias))
         _describe(probe, training)
     if not len(probe.held_out):
@@ -119,7 +112,7 @@ def solve(model: LinearProbe, data: DomainData) -> Evaluation:
     outputs = Outputs(rows.iloc[probe.held_out.numpy()].reset_index(drop=True), probe.logits)
     scores = score(outputs, model.task) | {"held_out_by": probe.held_out_by}
     if not model.from_names_alone:
-        scores["strength"] = probe.strength
+        scores |= {"strength": probe.strength, "look": model.look}
     if data.selection != "oracle":  # That rule validates on the targets.
         model.temperature = scores["temperature"] = probe.temperature
         reference = Reference.sample(plain, rows["fine"].tolist(), probe.held_out, probe.logits, groups)
@@ -127,11 +120,16 @@ def solve(model: LinearProbe, data: DomainData) -> Evaluation:
     return Evaluation(scores, outputs)
 
 
-def with_test(found: Evaluation, model: Model, data: DomainData) -> Evaluation:
-    """Add the scores of the test images, which go through the cache, in the precision that the head was fitted in."""
+def with_test(found: Evaluation, model: Model, data: DomainData, looks: Sequence[float] = ()) -> Evaluation:
+    """Add the scores of the test images, which go through the cache, in the precision that the head was fitted in.
+
+    Unless they are many, the cache also gets their other `looks`, for a run in which they are sources.
+    """
     if data.test_rows.empty:
         return found
-    outputs = Outputs(*_embedded(model, data, data.test_rows), model.linear_head)
+    spare = [look for look in looks if look != model.look and len(data.test_rows) <= MOST_IMAGES]
+    rows, features = _embedded(model, data, data.test_rows, [model.look, *spare] if spare else ())
+    outputs = Outputs(rows, features.chunk(1 + len(spare), 1)[0].contiguous(), model.linear_head)
     return found._replace(test=score(outputs, model.task), test_outputs=outputs)
 
 
@@ -149,9 +147,54 @@ def _warn_of_idle_settings(model: LinearProbe, typed: Iterable[str]) -> None:
         log.warning("the frozen backbone has random weights")
 
 
-def _embedded(model: Model, data: DomainData, rows: pd.DataFrame) -> tuple[pd.DataFrame, Tensor]:
+def _groups(data: DomainData, rows: pd.DataFrame) -> pd.Series:
+    """What must stay in one fold, under the index of `rows`."""
+    copies = pd.Series(data.index.copies(rows["path"].tolist()))
+    return joined_groups(rows["group"].reset_index(drop=True), copies).set_axis(rows.index)
+
+
+def _probe_arguments(model: LinearProbe, rows: pd.DataFrame, groups: np.ndarray) -> dict[str, Any]:
+    """Those of `fit_probe`, but for the features."""
+    validation = (rows["split"] != "train").to_numpy()
+    return {
+        "fine": rows["fine"],
+        "classes": len(model.task.classes),
+        "groups": groups,
+        "domains": rows["domain"],
+        "seed": model.seed,
+        "strength": model.strength,
+        "prior": model.text_head,
+        "validation": validation if validation.any() else None,
+        "most_scored": _MOST_LOGITS // len(model.task.classes),
+    }
+
+
+def _embedded_at_best_look(
+    model: LinearProbe, data: DomainData, rows: pd.DataFrame, groups: pd.Series
+) -> tuple[pd.DataFrame, Tensor]:
+    """Let a sample choose the model's look, and give `_embedded` at that look. No image has a second pass."""
+    looks = model.looks
+    model.set_look(looks[0])
+    if len(looks) == 1:
+        return _embedded(model, data, rows)
+    choosing = choosing_rows(rows["label"])
+    sample, tried = _embedded(model, data, rows[choosing], looks)
+    tried = tried.unflatten(1, (len(looks), -1))
+    chosen = choose_look(tried, looks, **_probe_arguments(model, sample, groups.loc[sample["id"]].to_numpy()))
+    model.set_look(chosen.look)
+    _describe_look(chosen)
+    features = tried[:, looks.index(chosen.look)].contiguous()
+    if choosing.all():
+        return sample, features
+    rest, more = _embedded(model, data, rows[~choosing], may_all_fail=True)
+    return pd.concat([sample, rest], ignore_index=True), torch.cat([features, more])
+
+
+def _embedded(
+    model: Model, data: DomainData, rows: pd.DataFrame, looks: Sequence[float] = (), may_all_fail: bool = False
+) -> tuple[pd.DataFrame, Tensor]:
     """The rows that can be read, with the columns that a Trainer's pass gives its `Outputs`, and their features."""
-    features, readable = _features(model, data, rows)
+    features, readable = _features(model, data, rows, looks, may_all_fail=may_all_fail)
     if len(lost := rows[~readable]):
         log.warning("skipping %d images that can no longer be read: %s", len(lost), listing(lost["path"], 4))
         data.images.lost[lost.index.tolist()] = True
@@ -160,12 +203,20 @@ def _embedded(model: Model, data: DomainData, rows: pd.DataFrame) -> tuple[pd.Da
     return rows.assign(id=rows.index, **numbers).reset_index(drop=True), features
 
 
-def _features(model: Model, data: DomainData, rows: pd.DataFrame, seed: int | None = None) -> tuple[Tensor, np.ndarray]:
+def _features(
+    model: Model,
+    data: DomainData,
+    rows: pd.DataFrame,
+    looks: Sequence[float] = (),
+    seed: int | None = None,
+    may_all_fail: bool = False,
+) -> tuple[Tensor, np.ndarray]:
     """The features of the images that can be read, and the mask of their rows."""
-    features, readable, problems = model.embed(data.inputs(rows), data.batch_size, data.views, seed)
+    views = replace(data.views, centred=model.look < 1)
+    features, readable, problems = model.embed(data.inputs(rows), data.batch_size, views, seed, looks=looks)
     if problems:
         problem = next(iter(problems.values()))
-        if not len(features):
+        if not (len(features) or may_all_fail):
             raise FgdgError(problem, "none of the other images can be read either; put them back, and run it again")
         if data.unreadable != "skip":
             raise FgdgError(problem, f"replace it, or leave such files out with {setting('data.unreadable', 'skip')}")
@@ -184,6 +235,21 @@ def _from_names(model: LinearProbe, features: Tensor, rows: pd.DataFrame, scored
     held_out = torch.from_numpy(np.flatnonzero(scored))
     outputs = Outputs(rows, features, head).take(scored)
     return FittedProbe(*head, float("inf"), fit_temperature(outputs), held_out, outputs.logits(), "split")
+
+
+def _describe_look(chosen: ChosenLook) -> None:
+    if len(chosen.top1) < 2:
+        return
+    whole, *centres = (100 * top1 for top1 in chosen.top1.values())
+    if chosen.look == 1:
+        log.info(
+            "the head reads the whole image: %.0f%% right when held out, and %.0f%% by its centre", whole, max(centres)
+        )
+    else:
+        log.info(
+            "the head reads the central %g%% of each side: %.0f%% right when held out, and %.0f%% by the whole image",
+            *(100 * chosen.look, 100 * chosen.top1[chosen.look], whole),
+        )
 
 
 def _describe(probe: FittedProbe, training: pd.DataFrame) -> None:

@@ -35,6 +35,7 @@ def fit(settings: Settings) -> Run:
     checkpoints.settings = stored_settings(settings.values["init_from"], settings.trainer, trainer.world_size)
     if resumed:
         resuming.check_resumable(resumed, model, data, checkpoints.settings)
+    data.centre_crops(model.look < 1)
     job = Job(settings, model, data, trainer.strategy.root_device, trainer.world_size)
     with ExitStack() as held, short_errors(trainer):
         checkpoints.folder = _take_folder(job, trainer, held)

@@ -1,7 +1,7 @@
 """What only the images' content shows: labels that are probably wrong, and one photo in two places."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from fgdg.data import DomainData, Task
 from fgdg.data.splits import joined_groups
 from fgdg.evaluation.duplicates import near_duplicates
 from fgdg.evaluation.label_errors import wrong_labels
+from fgdg.evaluation.looks import choose_look, choosing_rows
 from fgdg.formats.yaml_text import read_yaml
 from fgdg.methods.linear_probe import LinearProbe
 from fgdg.model.loading import choose_device
@@ -63,12 +64,15 @@ def find_suspects(data: DomainData, rows: pd.DataFrame, changes: Mapping[str, An
     model = LinearProbe(Task(["any", "other"], image_size=views.size), **arguments)
     if not model.pretrained:
         log.warning("the backbone has random weights, so its view of the labels is worth little")
-    features, readable, _ = model.to(choose_device("auto")).embed(data.inputs(rows), data.batch_size, views)
+    model.to(choose_device("auto"))
+    features, readable, _ = model.embed(data.inputs(rows), data.batch_size, views, looks=model.looks)
+    features = features.unflatten(1, (len(model.looks), -1))
     rows = rows[readable].reset_index(drop=True)
-    return Suspects(rows, _labels(rows, features, data.seed), _duplicates(rows, features))
+    return Suspects(rows, _labels(rows, features, model.looks, data.seed), _duplicates(rows, features[:, 0]))
 
 
-def _labels(rows: pd.DataFrame, features: Tensor, seed: int) -> pd.DataFrame:
+def _labels(rows: pd.DataFrame, tried: Tensor, looks: Sequence[float], seed: int) -> pd.DataFrame:
+    """`tried` (N, L, D) holds the features of each look. The labels are judged by the one that `fit` would choose."""
     labelled = rows[rows["label"] != ""]
     numbers = labelled.index.to_numpy(copy=True)
     fine, classes = pd.factorize(labelled["label"], sort=True)
@@ -76,6 +80,9 @@ def _labels(rows: pd.DataFrame, features: Tensor, seed: int) -> pd.DataFrame:
         return pd.DataFrame(columns=["row", "probability", "suggested", "typical_of_label", "typical_of_suggested"])
     # A copy of an image, or another box in it, must not vouch for its label.
     groups = joined_groups(labelled["group"], labelled["copy"].mask(labelled["copy"] == "", labelled["path"]))
+    sample = choosing_rows(labelled["label"])
+    chosen = choose_look(tried[numbers[sample]], looks, fine[sample], len(classes), groups=groups[sample], seed=seed)
+    features = tried[:, looks.index(chosen.look)]
     found = wrong_labels(features[numbers], fine, len(classes), groups, seed)
     typical = np.zeros(len(classes), int)
     for number in {*fine[found.index], *found["suggested"]}:

@@ -28,6 +28,8 @@ def embedded(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     sizes, outputs_of = [], Model.outputs_of
     monkeypatch.setattr(Model, "outputs_of", lambda self, x: sizes.append(len(x)) or outputs_of(self, x))
+    at_looks = Backbone.at_looks
+    monkeypatch.setattr(Backbone, "at_looks", lambda self, x, looks: sizes.append(len(x)) or at_looks(self, x, looks))
     return sizes
 
 

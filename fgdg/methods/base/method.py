@@ -442,6 +442,7 @@ class Method(Model, LightningModule):
                 f"the classes have changed since the checkpoint was saved: {listing(changed)}",
                 f"use the data it was trained on, or start a new run from its weights with {setting('init_from')}",
             )
+        self.set_look(saved.record["look"])
         self.temperature = saved.record["temperature"]
         self.pretrained = self.pretrained or True
 
