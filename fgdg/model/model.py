@@ -93,7 +93,7 @@ class Model(nn.Module):
         """
         require(top_k >= 1, "top_k", top_k, "at least 1")
         check_max_error(max_error)
-        guesses = self.guesses(self.look(observe(paths), batch_size=batch_size), max_error)
+        guesses = self.guesses(self.pile(observe(paths), batch_size=batch_size), max_error)
         return guesses.table(top_k, guesses.thresholds(guesses.pile.shown, None))
 
     @contextmanager
@@ -200,7 +200,7 @@ class Model(nn.Module):
         readable = rows.assign(input=range(len(images))).loc[embedded.readable].reset_index(drop=True)
         return Outputs(readable, embedded.features, self.linear_head), embedded.problems
 
-    def look(self, observations: pd.DataFrame, bursts: Bursts = "auto", batch_size: int = 32) -> Pile:
+    def pile(self, observations: pd.DataFrame, bursts: Bursts = "auto", batch_size: int = 32) -> Pile:
         """Embed what `observe` has found, and find its bursts."""
         outputs, problems = self.run(observations["input"].dropna().tolist(), batch_size)
         return Pile.gather(observations, outputs, problems, bursts)

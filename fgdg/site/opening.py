@@ -66,7 +66,7 @@ def open_site(
         if to_teach and intake.elsewhere:
             pile = intake.images = Images(observe([*inputs, *intake.elsewhere], detections))
         intake.check_pile()
-        guesses = model.guesses(model.look(pile.observations, bursts, batch_size), max_error, task, excluded)
+        guesses = model.guesses(model.pile(pile.observations, bursts, batch_size), max_error, task, excluded)
         _check_readable(guesses.pile.observations)
         intake.finish(guesses.table(1, None) if intake.needs_guesses else None, model.task.classes)
         site = Site(model, guesses, pile, store)
