@@ -53,7 +53,7 @@ def grad_cam(model: Method, images: Tensor, classes: Tensor | None = None, *, st
         (gradient,) = torch.autograd.grad(logits.gather(1, chosen[:, None]).sum(), kept)
         maps = kept[0].detach()
         heat = (gradient.mean((2, 3), keepdim=True) * maps).sum(1, keepdim=True).relu()
-        if model.look < 1:  # What the head does not read speaks for no class.
+        if model.look < 1:  # A position that the head does not read speaks for no class.
             heat = heat * gradient.any(1, keepdim=True)
         heat = interpolate(heat, images.shape[2:], mode="bilinear")[:, 0].cpu()
     heat = heat - heat.amin((1, 2), keepdim=True)

@@ -49,7 +49,8 @@ class Features(NamedTuple):
     def centre(self, share: float) -> "Features":
         """That central share of each side, enlarged to the map's size, so that any pooling takes it.
 
-        The class and register tokens describe the whole image, so the centre's mean takes their place.
+        The class and register tokens describe what fills the image. They stay beside a centre of half the side or
+        more. They would drown a smaller one, so its mean takes their place.
         """
         if share == 1:
             return self
@@ -57,7 +58,9 @@ class Features(NamedTuple):
         if (len(set(rows)), len(set(columns))) == self.map.shape[2:]:
             return self
         maps = self.map[:, :, rows][:, :, :, columns]
-        return Features(maps, None if self.tokens is None else maps.mean((2, 3))[:, None].expand_as(self.tokens))
+        if self.tokens is None or share >= 0.5:
+            return Features(maps, self.tokens)
+        return Features(maps, maps.mean((2, 3))[:, None].expand_as(self.tokens))
 
 
 class Fork(NamedTuple):

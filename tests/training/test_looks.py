@@ -50,11 +50,12 @@ def pixels(files):
 @pytest.mark.parametrize(("side", "share", "kept"), [(16, 0.5, 8), (16, 0.125, 2), (8, 0.125, 2), (7, 0.125, 1)])
 def test_the_centre_pools_to_the_mean_of_the_central_positions(side, share, kept):
     maps = torch.randn(2, 5, side, side)
-    centre = Features(maps, torch.randn(2, 3, 5)).centre(share)
+    tokens = torch.randn(2, 3, 5)
+    centre = Features(maps, tokens).centre(share)
     inner = slice((side - kept) // 2, (side + kept) // 2)
     expected = maps[:, :, inner, inner].mean((2, 3))
     torch.testing.assert_close(centre.map.mean((2, 3)), expected)
-    torch.testing.assert_close(centre.tokens, expected[:, None].expand(2, 3, 5))
+    torch.testing.assert_close(centre.tokens, tokens if share == 0.5 else expected[:, None].expand(2, 3, 5))
     assert centre.map.shape == maps.shape
 
 
