@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 RESULTS = "results.json"
 _REQUIRED = ("method", "backbone", "seed", "sources", "selection", "val", "targets")
 
+Fingerprints = dict[str, dict[str, str]]
+"""Digests of what a run was trained with: under `images` by domain, and under `code` by module of the user's."""
+
 
 class Correct(NamedTuple):
     """Which of a domain's images were labelled rightly, in the order of their paths."""
@@ -85,6 +88,11 @@ class Results:
     def protocol(self) -> str:
         """`generalization`; `unlabelled_targets` if training saw the targets' images; or `adapted` if it came later."""
         return self.content.get("protocol", "generalization")
+
+    @property
+    def fingerprints(self) -> Fingerprints:
+        """Empty for a run of release 0.2 or earlier."""
+        return self.content.get("fingerprints", {})
 
     @property
     def selection_metric(self) -> str:

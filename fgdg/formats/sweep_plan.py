@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fgdg.formats.files import FORMATS, write_text
-from fgdg.formats.results import Results
+from fgdg.formats.results import Fingerprints, Results
 from fgdg.formats.stored_json import read_stored
 
 PLAN = "sweep.json"
@@ -49,6 +49,8 @@ class SweepPlan:
     spread: str = "deviation"
     recorded: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By folder, the results that a ledger has, of runs that therefore need no training."""
+    fingerprints: dict[str, Fingerprints] = field(default_factory=dict)
+    """By folder, the images and code that a run began with. Those in its own results count before these."""
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fgdg.errors import FgdgError
+from fgdg.errors import FgdgError, listing
 from fgdg.formats.ledger import Ledger
 from fgdg.formats.results import RESULTS, Results
 from fgdg.formats.sweep_plan import PLAN, PlannedRun, SweepPlan
@@ -66,6 +66,7 @@ def of_sweep(title: str, plan: SweepPlan, folder: Path | None) -> Runs:
         else:
             runs.missing.append(run)
     _forget_added_settings(runs.records)
+    runs.notes += _set_versions_apart(grouped(runs.records, lambda record: record.run.task).values())
     return runs
 
 
@@ -110,11 +111,12 @@ def _single_runs(files: list[Path]) -> list[Runs]:
     found = []
     for (*paths, _), group in sorted(grouped(records, _data_of).items()):
         _forget_added_settings(group)
+        changed = _set_versions_apart([group])
         latest = {_identity(record): record for record in group}
         repeats = len(group) - len(latest)
         notes = [f"Repeats of a run with the same seed and settings count once, by the newest ({repeats} left out)."]
         title = next((Path(path).name for path in paths if path), "")
-        found.append(Runs(title, list(latest.values()), notes=notes if repeats else []))
+        found.append(Runs(title, list(latest.values()), notes=changed + (notes if repeats else [])))
     return found
 
 
@@ -128,6 +130,25 @@ def _forget_added_settings(records: list[Record]) -> None:
             for name in added - record.run.point.keys():
                 if record.results.is_default(name):
                     record.settings.pop(name, None)
+
+
+def _set_versions_apart(groups: Iterable[list[Record]]) -> list[str]:
+    """Where a domain's images or the user's code changed between runs, make the version a setting. Give a note."""
+    changed = {}
+    for group in groups:
+        versions = [
+            (f"{kind} of {name}", digest, record)
+            for record in group
+            for kind, digests in record.results.fingerprints.items()
+            for name, digest in digests.items()
+        ]
+        for name, found in grouped(versions, lambda version: version[0]).items():
+            if len({digest for _, digest, _ in found}) > 1:
+                changed[name] = f"the {name}"
+                for _, digest, record in found:
+                    record.settings[name] = digest[:6]
+    note = f"Between runs, {listing(changed.values())} changed. Runs of different versions are not pooled."
+    return [note] if changed else []
 
 
 def _lineage(name: str) -> list[str]:

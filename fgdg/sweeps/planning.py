@@ -17,18 +17,19 @@ from fgdg.training.recipes import Config, merge, suited_to_backbone
 
 def make_plan(asked: SweepFile, jobs: list[SweepJob], output: Path | None, ledger: Ledger | None) -> SweepPlan:
     """The plan for `jobs`, which go on with what `output` holds."""
-    before = SweepPlan.read(output / PLAN).settings if output and (output / PLAN).is_file() else {}
+    before = SweepPlan.read(output / PLAN) if output and (output / PLAN).is_file() else SweepPlan([], [], {})
     of_configs, decides = cache(_config_settings), cache(decides_result)
     now = {}
     for job in jobs:
-        settings = of_configs(tuple(job.configs), job.flags.get("model.backbone")) | job.flags
-        now[job.folder] = {name: text for name, text in settings.items() if decides(name)}
-        if output and job.folder in before:
-            _check_unchanged(job, output / job.folder, before[job.folder], now[job.folder])
+        typed = of_configs(tuple(job.configs), job.flags.get("model.backbone")) | job.flags
+        now[job.folder] = {name: text for name, text in typed.items() if decides(name)}
+        if output and job.folder in before.settings:
+            _check_unchanged(job, output / job.folder, before.settings[job.folder], now[job.folder])
     entries = ledger.matching(asked.name, now) if ledger else {}
     recorded = {folder: entry.results for folder, entry in entries.items()}
     runs = [job.planned for job in jobs]
-    return SweepPlan(runs, asked.published, before | now, asked.select_by, asked.spread, recorded)
+    settings = before.settings | now
+    return SweepPlan(runs, asked.published, settings, asked.select_by, asked.spread, recorded, before.fingerprints)
 
 
 def _config_settings(configs: tuple[Path, ...], backbone: str | None) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What a sweep learns from its runs' classes and data before the first run starts. Only this needs torch."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from fgdg.errors import FgdgError, as_text
@@ -44,6 +44,15 @@ def default_settings(job: SweepJob) -> dict[str, str]:
         classes = _settings(job).classes
     found = flatten({section: defaults(cls) for section, cls in classes.items()})
     return {name: as_text(value) for name, value in found.items()}
+
+
+def fingerprint(job: SweepJob, kind: str) -> dict[str, str] | None:
+    """The digests of the job's `images` or of its `code`, or None if those are not at hand."""
+    with suppress(FgdgError), preserved():
+        from fgdg.training import fingerprints
+
+        return fingerprints.of_images(_data(job)) if kind == "images" else fingerprints.of_code(_settings(job))
+    return None
 
 
 def _settings(job: SweepJob) -> Any:

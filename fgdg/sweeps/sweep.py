@@ -14,6 +14,7 @@ from fgdg.formats.run_folders import newest
 from fgdg.formats.sweep_plan import PLAN, SweepPlan
 from fgdg.sweeps import launching, preflight
 from fgdg.sweeps.jobs import SweepJob, lay_out
+from fgdg.sweeps.outdated import with_fingerprints, without_outdated
 from fgdg.sweeps.planning import make_plan
 from fgdg.sweeps.sweep_file import read_overrides, read_sweep
 
@@ -94,6 +95,7 @@ def sweep(
     plan = make_plan(asked, everything, folder, book)
     chosen = _chosen(everything, [only] if isinstance(only, str) else list(only or []))
     slots = launching.make_slots(devices, jobs, chosen)
+    plan = without_outdated(plan, everything, folder)  # The table also pools the runs that are not chosen.
     standing = _standing(chosen, plan, folder)
     left = [job for job in chosen if job.name not in standing.runs]
     preflight.check_jobs(left, with_data=launch and not dry_run)
@@ -105,7 +107,7 @@ def sweep(
         if book:
             book.add([Entry.of(asked.name, plan, job.planned, own) for job, own in found if own])
 
-    _save(plan, folder)
+    _save(with_fingerprints(plan, chosen, folder), folder)
     record(chosen if book else [])
     if not launch:
         return standing

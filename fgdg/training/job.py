@@ -15,7 +15,7 @@ from fgdg.formats.files import is_plain, write_json, write_text
 from fgdg.formats.yaml_text import write_yaml
 from fgdg.methods import Method
 from fgdg.methods.base.loading import start_from
-from fgdg.training import provenance, results
+from fgdg.training import fingerprints, provenance, results
 from fgdg.training.run import Run
 from fgdg.training.settings import Settings
 
@@ -36,6 +36,7 @@ class Job:
         self.figures = Figures(**self.settings.values["figures"])
         self.figures.check(self.model)
         self.plan = self.data.plan
+        self.fingerprints: dict[str, dict[str, str]] = {}
         self.model.backbone.check_device(self.device)
 
     def move_into(self, folder: Path) -> None:
@@ -44,8 +45,9 @@ class Job:
         write_text(folder / "config.yaml", write_yaml(self.settings.values))
 
     def announce(self) -> None:
-        """Say what is about to be fitted, and save the split."""
+        """Say what is about to be fitted, and record the split, the images and the code that it begins with."""
         model, data = self.model, self.data
+        self.fingerprints = {"images": fingerprints.of_images(data), "code": fingerprints.of_code(self.settings)}
         write_json(self.folder / "split.json", data.split)
         sources, targets = data.roles
         start = "resumed" if self.settings.checkpoint else "pretrained" if model.pretrained else "from random weights"
@@ -64,6 +66,8 @@ class Job:
         command = self.settings.command
         record = results.collect(command, self.model, self.data, checkpoint, found)
         record["hardware"] = provenance.hardware(self.device, self.devices)
+        if self.fingerprints:
+            record["fingerprints"] = self.fingerprints
         write_json(self.folder / "results.json", record)
         if found.test_outputs is not None:
             results.save_predictions(found.test_outputs, self.model.task, self.folder)
