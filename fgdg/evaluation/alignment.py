@@ -28,7 +28,7 @@ class Overlay(NamedTuple):
     worst: np.ndarray
     """(P): the difference where it is largest, as a share of the pictures' contrast."""
     typical: np.ndarray
-    """(P): its median. Other light on the same scene raises it, and an animal that has moved does not."""
+    """(P): its median."""
     moved: np.ndarray
     """(P): the furthest that the alignment moves a corner, as a share of the side."""
 
@@ -63,6 +63,19 @@ def likeness(pixels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     for start in range(0, len(pairs), _AT_ONCE):
         first, second = (centred(channels(pixels[side])[:, 0]) for side in pairs[start : start + _AT_ONCE].T)
         found[start : start + _AT_ONCE] = (first * second).sum(1)
+    return found.numpy()
+
+
+def unchanged(pixels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """(P): the share of each pair's pixels that hold some detail and are the same in both, but for the exposure."""
+    found = torch.empty(len(pairs))
+    for start in range(0, len(pairs), _AT_ONCE):
+        first, second = (channels(pixels[side])[:, 0] for side in pairs[start : start + _AT_ONCE].T)
+        detail = (first - _blurred(first)).abs().flatten(1)
+        first, second = first.flatten(1), second.flatten(1)
+        exposure = ((first + 1) / (second + 1)).median(1, keepdim=True).values
+        same = (detail > 1) & ((first - exposure * second).abs() < (detail / 4).clamp(max=1))
+        found[start : start + _AT_ONCE] = same.float().mean(1)
     return found.numpy()
 
 

@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from fgdg.evaluation.alignment import centred, channels, overlay
+from fgdg.evaluation.alignment import centred, channels, overlay, unchanged
 
 LONGEST = 30
 """The frames that a burst may always have. A longer one needs a large pile around it."""
@@ -22,16 +22,17 @@ _MISSES = 2
 """The neighbours of a picture that may turn out to be other pictures before the rest are given up."""
 _WOBBLE = 0.035
 """The share of the side by which a fixed camera's view may shift."""
-_SAME_DETAIL, _SAME_BACKGROUND = 0.88, 0.6
-"""The least correlation of detail between copies, and between frames in which something has moved."""
-_RELIT = 0.98
-"""The same, between copies of which one is so much brighter that its highlights are lost."""
+_SAME_DETAIL = 0.88
+"""The least correlation of detail between copies."""
 _SAME_PIXELS, _SAME_CONTENT = 0.18, 0.7
 """The worst difference between copies within that wobble, and beyond it."""
-_SAME_LIGHT = 0.016
-"""The typical difference between frames of one moment."""
-_CROWD, _APART = 6, 0.3
-"""A fixed camera's frames are a burst if they are within this share of the distance to that neighbour."""
+_TYPICAL = 0.09
+"""The most that they differ by typically."""
+_RELIT = 0.99
+"""The correlation of detail that vouches for a copy which is so much brighter that its highlights are lost."""
+_CROWD, _APART, _UNCHANGED = 6, 0.3, 0.35
+"""Frames in which something has moved are a burst if they are within that share of the distance to the sixth
+neighbour, and that share of their pixels is unchanged."""
 _LEAF, _TREES = 1024, 4
 
 
@@ -54,7 +55,7 @@ def near_copies(pixels: np.ndarray, seconds: np.ndarray | None = None, pause: fl
         wanted = distances <= _CANDIDATE * distances[:, -1:] if len(usable) > _NEIGHBOURS else distances < np.inf
         wanted &= ~(np.abs(seconds[neighbours] - seconds[usable, None]) > pause)
         apart = np.zeros_like(wanted)
-        if describe is _layout and len(usable) > _CROWD:
+        if len(usable) > _CROWD:
             crowd = distances[:, _CROWD - 1]
             apart = distances < _APART * np.minimum(crowd[:, None], crowd[places])
         misses = np.zeros(len(usable), int)
@@ -64,7 +65,9 @@ def near_copies(pixels: np.ndarray, seconds: np.ndarray | None = None, pause: fl
             pairs = np.stack([usable[rows], neighbours[rows, rank]], 1)
             is_open = np.array([_may_join(sets, *pair, longest) for pair in pairs.tolist()], bool)
             rows, pairs = rows[is_open], pairs[is_open]
-            same = _same_picture(pixels, pairs, apart[rows, rank])
+            same = _same_picture(pixels, pairs, neighbours[rows, -1])
+            doubtful = ~same & apart[rows, rank]
+            same[doubtful] = unchanged(pixels, pairs[doubtful]) > _UNCHANGED
             misses[rows[~same]] += 1
             found += [pair for pair in pairs[same].tolist() if _may_join(sets, *pair, longest) and sets.merge(*pair)]
     return np.array(found, int).reshape(-1, 2)
@@ -106,13 +109,20 @@ def _may_join(sets: DisjointSet, first: int, second: int, longest: int) -> bool:
     return not sets.connected(first, second) and sets.subset_size(first) + sets.subset_size(second) <= longest
 
 
-def _same_picture(pixels: np.ndarray, pairs: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """A fixed camera's frames all share their detail, and need no aligning. So more is asked of such a pair."""
+def _same_picture(pixels: np.ndarray, pairs: np.ndarray, strangers: np.ndarray) -> np.ndarray:
+    """(P): whether each pair fits as copies do, and far better than its first fits a stranger (P).
+
+    A fixed camera's frames share their detail without any aligning, so more is asked of such a pair. And any two
+    cells or road signs of a kind can be aligned, which the stranger shows.
+    """
     distinct, place = np.unique(np.sort(pairs, 1), axis=0, return_inverse=True)
     detail, worst, typical, moved = (values[place.ravel()] for values in overlay(pixels, distinct))
-    is_copy = (detail > _SAME_DETAIL) & (worst < np.where(moved < _WOBBLE, _SAME_PIXELS, _SAME_CONTENT))
-    has_moved = (detail > _SAME_BACKGROUND) & (typical < _SAME_LIGHT)
-    return is_copy | (apart & (has_moved | (detail > _RELIT)))
+    limit = np.where((moved < _WOBBLE) & (detail < _RELIT), _SAME_PIXELS, _SAME_CONTENT)
+    same = (detail > _SAME_DETAIL) & (worst < limit) & (typical < _TYPICAL)
+    doubtful = same & ((worst > _SAME_PIXELS) | (len(pixels) > _NEIGHBOURS)) & (worst > _SAME_PIXELS / 10)
+    usual = overlay(pixels, np.stack([pairs[doubtful, 0], strangers[doubtful]], 1))
+    same[doubtful] = (1 - detail[doubtful] < (1 - usual.detail) / 4) | (strangers[doubtful] == pairs[doubtful, 1])
+    return same
 
 
 def _described(pixels: np.ndarray, describe: Callable[[Tensor], Tensor]) -> Tensor:
