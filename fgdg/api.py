@@ -68,6 +68,7 @@ def fit(
     ckpt_path: str | Path | None = None,
     init_from: str | Path | None = None,
     time_limit: str | float | None = None,
+    detections: str | Path | None = None,
 ) -> "Run":
     """Train a model, and test it on the domains that it has not seen. This is `fgdg fit`.
 
@@ -94,6 +95,7 @@ def fit(
         ckpt_path: A checkpoint to go on from, or "last" for that of the newest run below `output`.
         init_from: A checkpoint whose weights a new run starts from.
         time_limit: Seconds, or a text such as "10m". The strongest quick recipe that fits into it is chosen.
+        detections: MegaDetector's JSON file. Each animal's box is then an image, with the label of its file.
     """
     with preserved():
         from fgdg.training import fitting
@@ -108,6 +110,7 @@ def fit(
             "ckpt_path": ckpt_path,
             "init_from": init_from,
             "time_limit": time_limit,
+            "data.detections": detections,
         }
         figures = {"enabled": figures} if isinstance(figures, bool) else figures
         sections = {"model": model, "data": data, "trainer": trainer, "figures": figures}

@@ -7,7 +7,7 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import RichProgressBar
 
-from fgdg.evaluation.intervals import with_interval
+from fgdg.evaluation.intervals import sample_size, with_interval
 from fgdg.methods.base.scoring import Scores
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,8 @@ class EpochLines(Callback):
         scores = Scores.of(trainer).latest.val
         if scores:
             oracle = getattr(trainer.datamodule, "selection", None) == "oracle"  # type: ignore[attr-defined]
-            parts.append(f"{'target (oracle)' if oracle else 'val'} {with_interval(scores['top1'], scores['n'])}")
+            shown = with_interval(scores["top1"], sample_size(scores))
+            parts.append(f"{'target (oracle)' if oracle else 'val'} {shown}")
             metric = getattr(trainer.datamodule, "selection_metric", "top1")  # type: ignore[attr-defined]
             if metric != "top1" and scores[metric] is not None:
                 parts.append(f"{metric} {scores[metric]:.1%}")

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fgdg.evaluation.intervals import accuracy_interval
+from fgdg.evaluation.intervals import accuracy_interval, sample_size
 from fgdg.formats.results import Results
 
 _COLUMNS = {"top1": "top-1", "top5": "top-5", "mean_class": "per class", "coarse": "coarse"}
@@ -54,7 +54,7 @@ def print_table(results: dict[str, Any]) -> None:
 
 
 def _interval(scores: dict[str, Any], metric: str) -> str:
-    n = scores.get("mean_class_n" if metric == "mean_class" else "n")
+    n = scores.get("mean_class_n") if metric == "mean_class" else sample_size(scores)
     if metric not in _COLUMNS or scores[metric] is None or n is None:
         return ""
     return "-".join(f"{100 * bound:.1f}" for bound in accuracy_interval(scores[metric], n))

@@ -24,6 +24,8 @@ Train a model, and test it on domains (sites, cameras, styles) that it has not s
   --data.targets '[a, b]'         domains to keep unseen; --data.sources names the others
   --data.image_size N             side of the square that the model sees
   --data.batch_size N             images a step on each device
+  --detections FILE               MegaDetector's results: train on each animal's box
+  --data.bursts off               take each file for a picture of its own; or the longest pause in seconds
   --model NAME                    the method, such as ERM, HSSH, FACTDML or mine.MyMethod
   --model.backbone NAME           such as resnet18.a1_in1k, or any other timm name
   --model.lr RATE                 the backbone's learning rate
@@ -81,6 +83,8 @@ _HELP = {
 }
 _SWITCHES = ("print_config", "help_all", "labels")
 _NOT_OF_DATA = ("output", "labels", "model", "trainer", "figures", "init_from", "time_limit")
+_OF_DATA = ("detections", "min_detection", "bursts")
+"""Settings of the data that are spelt as in `predict` too."""
 
 
 def run(command: str, args: Sequence[str]) -> None:
@@ -133,6 +137,7 @@ def _settings(command: str, paths: list[str], flags: Flags) -> "Settings":
     from fgdg.training import memory, process
     from fgdg.training.recipes import Config
 
+    flags = [(f"data.{name}" if name in _OF_DATA else name, text) for name, text in flags]
     layers = [
         Config(text) if name == "config" else {name: read_value(name, text)}
         for name, text in flags

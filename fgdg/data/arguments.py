@@ -18,6 +18,7 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], tuple[str, ...]]] = {
     "at least 1": (lambda value: value >= 1, ("image_size", "batch_size", "images_per_class", "epoch_steps")),
     "above 0 and at most 1": (lambda value: 0 < value <= 1, ("crop_area", "test_crop")),
     "between 0 and 1": (lambda value: 0 < value < 1, ("val_fraction", "holdout")),
+    "from 0 to 1": (lambda value: 0 <= value <= 1, ("min_detection",)),
     "at least 0": (lambda value: value >= 0, ("jitter", "num_workers")),
 }
 _CHOICES = {

@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 from fgdg.data.archives import Archive
 from fgdg.data.arguments import SelectionMetric, Transform, check_arguments
 from fgdg.data.batching import Batching, BatchMakeup
+from fgdg.data.bursts import APART, divided
 from fgdg.data.contracts import Needs
 from fgdg.data.dataset import Images
 from fgdg.data.device_augment import augment_training_batch
@@ -28,10 +29,13 @@ from fgdg.data.screening import check_subgroups
 from fgdg.data.splits import with_holdout
 from fgdg.data.task import labelled_roles, training_task
 from fgdg.errors import FgdgError, setting, shell_command
+from fgdg.evaluation.bursts import Bursts, check_bursts
 from fgdg.extensions import Registry, class_name
 from fgdg.formats.files import plain
+from fgdg.formats.learnt import packed, unpacked
 from fgdg.images.augment import augmentation_names, transform_name
 from fgdg.images.cache import prepare_cache
+from fgdg.images.detections import Detections
 from fgdg.images.inputs import ImageInput
 from fgdg.images.reading import UnreadableImage
 from fgdg.images.rendering import Rendering, ValueRange
@@ -81,13 +85,17 @@ class DomainData(LightningDataModule):
         split_names: The split (train, val, test or skip) that a folder or a cell of another name stands for.
         selection_metric: The validation score that chooses the checkpoint.
         augment_on_device: Apply `jitter` and `augment` to whole batches on the model's device, and not in the loader.
+        bursts: `auto` finds the copies and frames that must not be split, `off` takes each file for a picture of its
+            own, and a number is the longest pause in a burst in seconds. A benchmark keeps its protocol under `auto`.
+        detections: MegaDetector's JSON file. Each animal's box is then an image, with the label of its file.
+        min_detection: The least confidence of such a box. By default the file's own threshold, or else 0.2.
     """
 
     registry: ClassVar[Registry] = Registry("data")
     domains: ClassVar[tuple[str, ...]] = ()
     """A benchmark's domains, with the default target last. If empty, the domains are those found."""
     default_root: ClassVar[str | None] = None
-    path_arguments: ClassVar[tuple[str, ...]] = ("root",)
+    path_arguments: ClassVar[tuple[str, ...]] = ("root", "detections")
     """Arguments that say where the data is. They are stored as absolute paths, and may change when it moves."""
     free_arguments: ClassVar[tuple[str, ...]] = ("num_workers", "verify", "cache")
     """Arguments that change no result, and so may differ when a run is resumed."""
@@ -145,6 +153,9 @@ class DomainData(LightningDataModule):
         split_names: dict[str, str] | None = None,
         selection_metric: SelectionMetric = "top1",
         augment_on_device: bool = False,
+        bursts: Bursts = "auto",
+        detections: str | Path | None = None,
+        min_detection: float | None = None,
     ) -> None:
         super().__init__()
         check_arguments(locals())
@@ -168,6 +179,11 @@ class DomainData(LightningDataModule):
         self.unseen_classes, self.unreadable, self.verify = unseen_classes, unreadable, verify
         self.selection_metric, self.augment_on_device = selection_metric, augment_on_device
         self.layout, self.split_names = layout, split_names
+        self.bursts = self.hparams["bursts"] = check_bursts(bursts, "data.bursts")
+        self.detections = detections
+        self.min_detection = min_detection
+        self.learnt: frozenset[str] = frozenset()
+        """The digests of the files that the first weights were trained on. None of them validates."""
         self.seed = run_seed(seed)
         self.problems: dict[str, str] | None = None
         """Why each unreadable path cannot be read. A caller that has decoded every image may set it."""
@@ -232,6 +248,7 @@ class DomainData(LightningDataModule):
         everything: bool = False,
         *,
         selection: Selection | None = None,
+        learnt: frozenset[str] = frozenset(),
     ) -> Self:
         """A new data module that scores a trained model. The domains that are not scored need not be on disk.
 
@@ -240,9 +257,11 @@ class DomainData(LightningDataModule):
             val_paths: Score these validation images. By default, the targets and the sources' test splits are scored.
             everything: Make every labelled image a target, whatever its domain or its split is called.
             selection: The rule that chose the model's checkpoint. By default, this module's.
+            learnt: The digests of files that are not to be scored, since the model was trained on them.
         """
         other = copy.copy(self)
         other.trainer = None
+        other.learnt = learnt
         other.selection = selection or self.selection
         settings = other._plan_settings(Rendering.stored(task.rendering))
         if val_paths is None:
@@ -259,7 +278,8 @@ class DomainData(LightningDataModule):
     @cached_property
     def index(self) -> Index:
         """Everything on disk."""
-        return self.build_index()
+        detections = Detections(self.detections, self.min_detection) if self.detections else None
+        return divided(self.build_index(), detections)
 
     @property
     def expected_counts(self) -> dict[str, int]:
@@ -342,7 +362,14 @@ class DomainData(LightningDataModule):
         """For each reason, how many images of each domain are left out, with those that were lost while loading."""
         lost = Counter(self.rows["domain"][self.images.lost[: len(self.rows)].numpy()].tolist())
         unreadable = Counter(self.plan.skipped.get("unreadable", {})) + lost
-        return self.plan.skipped | ({"unreadable": dict(unreadable)} if unreadable else {})
+        apart = self.rows["domain"][self.rows["split"] == APART].value_counts().to_dict()
+        in_use = self.rows["domain"].unique().tolist()
+        without_animal = {
+            kind: {domain: count for domain, count in counts.items() if domain in in_use}
+            for kind, counts in self.index.without_animal.items()
+        }
+        skipped = without_animal | self.plan.skipped | {"unreadable": dict(unreadable), "also_in_a_source": apart}
+        return {reason: counts for reason, counts in skipped.items() if counts}
 
     def inputs(self, rows: pd.DataFrame) -> list[ImageInput]:
         """The images of any part of `rows` or of `index.table`, not yet opened. `views` turns each into pixels."""
@@ -380,16 +407,31 @@ class DomainData(LightningDataModule):
         return {"name": class_name(type(self)), "arguments": {**self.hparams, **absolute, **roles, "cache": None}}
 
     def state_dict(self) -> dict[str, Any]:
-        """The split with its rows, how images are shown, and how many epochs are done."""
+        """The split with its rows, how images are shown, how many epochs are done, and what has been learnt."""
         progress: Any = self.trainer and self.trainer.fit_loop.epoch_progress.current
         epoch = progress.processed if self.trainer else self._epoch
-        return {"split": self.split, "epoch": epoch, "rows": self.plan.packed_rows, "rendering": self.task.rendering}
+        return {
+            "split": self.split,
+            "epoch": epoch,
+            "rows": self.plan.packed_rows,
+            "rendering": self.task.rendering,
+            "has_frames": bool(self.plan.source_rows["box"].str.contains("frame").any()),
+            "trained": packed(self.rows["digest"][self.rows["split"] == "train"]),
+            "inherited": packed(self.learnt),
+        }
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a checkpoint, with its split, if the source images are still its own."""
         self._epoch = state_dict["epoch"]
         if (self.rows["split"] == "train").any():
             self._follow(resumed_plan(self.plan, self._split_index(self.plan.settings), state_dict))
+            self.learnt = unpacked(state_dict.get("inherited", ""))
+
+    def start_after(self, learnt: frozenset[str]) -> None:
+        """Plan for first weights that were trained on the files with these digests."""
+        self.learnt = learnt
+        for name in ("plan", "images"):
+            vars(self).pop(name, None)
 
     def centre_crops(self, centred: bool) -> None:
         """Set whether random crops keep the image's centre in theirs."""
@@ -434,6 +476,7 @@ class DomainData(LightningDataModule):
         return with_holdout(self.index, settings.holdout, self.seed, self.domains or self.index.domains)
 
     def _plan_settings(self, rendering: Rendering | None = None) -> PlanSettings:
+        is_published = self.domains or self.benchmark or self.holdout
         return PlanSettings(
             seed=self.seed,
             selection=self.selection,
@@ -446,6 +489,8 @@ class DomainData(LightningDataModule):
             published_counts=self.expected_counts,
             problems=self.problems,
             rendering=rendering or self._views.rendering,
+            bursts=None if self.bursts == "auto" and is_published else self.bursts,
+            learnt=self.learnt,
         )
 
     def _loaders(self, needs: Needs | None = None) -> Loaders:

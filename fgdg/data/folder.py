@@ -38,7 +38,7 @@ def index_tree(
     logged: bool = True,
 ) -> Index:
     """The index of a tree, whose reading may be logged. See `Tree` and `DomainData` for the arguments."""
-    paths = pd.Series(list_images(root), dtype=str)
+    paths = pd.Series(list_images(root, videos=True), dtype=str)
     if paths.empty:
         raise FgdgError(f"no images under {root}", EXPECTED, f"set {setting('data.root')}")
     folders = paths.str.rpartition("/")[0]

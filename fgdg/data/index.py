@@ -4,17 +4,19 @@ import hashlib
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from fgdg.errors import FgdgError, listing
-from fgdg.images.inputs import ImageInput, Region, parse_box
+from fgdg.images.inputs import ImageInput, Region, parse_part
 from fgdg.images.listed_paths import is_full
-from fgdg.images.reading import find_unreadable, fit_rendering
+from fgdg.images.reading import UnreadableImage, find_unreadable, fit_rendering
 from fgdg.images.rendering import Notes, Rendering, ValueRange
+from fgdg.images.videos import read_frame, read_video
+from fgdg.images.walking import is_video
 
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -39,11 +41,12 @@ class Index:
         table: A row an image, with the text columns `path` (with forward slashes), `domain` and `label` (empty if
             unknown). These are optional, and empty where nothing is known: `coarse`; `split` (train, val or test);
             `group`, whose images stay on one side of a split; `subgroup`, which the worst-group score goes by; and
-            `box`, the left, top, right and bottom in pixels of the part that is shown.
+            `box`, the left, top, right and bottom in pixels of the part that is shown, or a video's `frame 12`.
         taxonomy: A benchmark's classes, as the index and in their published order, with a column of group names for
             each coarser level, finest first. Without it the classes are the sources' labels, sorted.
         coarse_level: The taxonomy's main coarse level.
         class_order: Without a taxonomy, the order of the classes, if it is not that of their names.
+        without_animal: For `empty`, `person` and `vehicle`, the images of each domain that a detector took out.
     """
 
     root: Path
@@ -51,6 +54,7 @@ class Index:
     taxonomy: pd.DataFrame | None = None
     coarse_level: str | None = None
     class_order: list[str] | None = None
+    without_animal: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         columns = ["path", "domain", "label", "coarse", "split", "group", "subgroup", "box"]
@@ -60,7 +64,7 @@ class Index:
             if not all(unicodedata.is_normalized("NFC", name) for name in table[column].unique()):
                 table[column] = table[column].str.normalize("NFC")
         for path, box in table.loc[table["box"] != "", ["path", "box"]].itertuples(index=False):
-            parse_box(box, path)
+            parse_part(box, Path(path))
         # Sorted, so that the split depends neither on a file system's order nor on a manifest's.
         self.table = table.sort_values(["domain", "path", "box"], ignore_index=True)
 
@@ -116,11 +120,18 @@ class Index:
         self, paths: Sequence[str], rendering: Rendering | None = None, notes: dict[str, Notes] | None = None
     ) -> dict[str, str]:
         """Decode these images, and give the reason for each that fails. Remarks go into `notes`, or into warnings."""
-        return find_unreadable(paths, self.root, rendering, notes)
+        problems = find_unreadable([path for path in paths if not is_video(path)], self.root, rendering, notes)
+        for path in filter(is_video, paths):
+            try:
+                read_frame(self.root / path, read_video(self.root / path).frames[-1])
+            except UnreadableImage as error:
+                problems[path] = str(error)
+        return problems
 
     def fit_rendering(self, paths: Sequence[str], bands: Sequence[int] | None, value_range: ValueRange) -> Rendering:
         """How to show images like these."""
-        return fit_rendering([path if is_full(path) else f"{self.root}/{path}" for path in paths], bands, value_range)
+        files = [path if is_full(path) else f"{self.root}/{path}" for path in paths if not is_video(path)]
+        return fit_rendering(files, bands, value_range)
 
     def fingerprints(self, paths: Sequence[str]) -> list[str]:
         """A digest of each file's bytes, or nothing if it cannot be opened."""
@@ -140,7 +151,7 @@ class Index:
 
 
 def _file(root: Path, path: str, box: str) -> Path | Region:
-    return Region(root / path, parse_box(box, path)) if box else root / path
+    return parse_part(box, root / path) if box else root / path
 
 
 def _size(file: Path) -> int:

@@ -28,7 +28,7 @@ class Manifest(DomainData):
         manifest: A CSV, TSV or XLSX file. Its paths start from its own folder, or from `root` if that is given.
     """
 
-    path_arguments = ("root", "manifest")
+    path_arguments = (*DomainData.path_arguments, "manifest")
 
     def __init__(self, manifest: str | Path | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)

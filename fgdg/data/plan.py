@@ -13,11 +13,13 @@ import torch
 from torch import Tensor
 
 from fgdg.data import screening
+from fgdg.data.bursts import APART, joined, learnt_rows, with_bursts, with_copies
 from fgdg.data.index import Index
 from fgdg.data.names import as_known
 from fgdg.data.relocation import relocated
-from fgdg.data.splits import split_apart, split_record
+from fgdg.data.splits import on_both_sides, split_apart, split_record
 from fgdg.errors import FgdgError, listing, setting
+from fgdg.evaluation.bursts import Bursts
 from fgdg.formats.split import Split
 from fgdg.images.rendering import Rendering
 from fgdg.images.task import Task
@@ -49,6 +51,15 @@ class PlanSettings:
     problems: Mapping[str, str] | None = None
     rendering: Rendering = field(default_factory=Rendering)
     """The loaders' own, which remembers the images that it has warned of."""
+    bursts: Bursts | None = None
+    """None keeps a published protocol."""
+    learnt: frozenset[str] = frozenset()
+    """The digests of the files that the first weights were trained on."""
+
+    @property
+    def finds_bursts(self) -> bool:
+        """Whether bursts are looked for, and an image whose burst is trained on is left unscored."""
+        return self.bursts not in (None, "off")
 
 
 @dataclass(frozen=True)
@@ -59,7 +70,9 @@ class Plan:
         roles: The sources and the targets.
         task: What the model is built for.
         rows: The index's columns for each labelled image in use, numbered from 0. `split` is train, val or test, or
-            holdout for the part of a target that DomainBed's protocol keeps out of its score.
+            holdout for the part of a target that DomainBed's protocol keeps out of its score, or apart if it is not
+            scored because its burst is trained on. `burst` names what must stay together, and is empty for an image
+            on its own. `digest` stands for the file's content.
         skipped: For each reason, how many images of each domain are left out.
         unlabelled: The `path` and `box` of the target images that the protocol `adaptation` trains on.
         settings: What it was made with.
@@ -114,12 +127,29 @@ def training_plan(index: Index, roles: Roles, task: Task, settings: PlanSettings
     unlabelled = _unlabelled(index, screen.readable(rows[rows["domain"].isin(task.adapted_to)], count=False))
     rows = screen.usable(rows)
     own = ~rows["domain"].isin(roles[1])
-    if selection == "source_val" and not (settings.validation_domains or settings.holdout):
-        rows.loc[own, "split"] = split_apart(index, rows[own], settings.val_fraction, settings.seed)
+    kept = ["test", "val"] if keeps_validation(settings) else ["test"]
+    rows = _with_bursts(index, rows, settings)
+    is_drawn = selection == "source_val" and not (settings.validation_domains or settings.holdout)
+    if not is_drawn:
+        rows.loc[own & ~rows["split"].isin([*kept, APART]), "split"] = "train"
+    learnt = learnt_rows(joined(rows), settings.learnt) if settings.learnt else own & False
+    leaks = learnt & (rows["split"] == "val")
+    if settings.finds_bursts:
+        leaks |= learnt & (rows["split"] == "test")
+        leaks |= on_both_sides(rows["found"], rows["split"]) & (rows["split"] == "val")
+    rows.loc[leaks, "split"] = APART
+    if is_drawn:
+        own &= rows["split"] != APART
+        rows.loc[own, "split"] = _drawn_split(rows[own], learnt[own], settings)
+    rows = joined(rows)
+    if selection == "source_val" and learnt.any() and not (rows["split"] == "val").any():
+        log.warning(
+            "the first weights were trained on these images, so none can validate, and the model is not calibrated; "
+            "`fgdg calibrate` does that with new ones"
+        )
     else:
-        kept = ["test", "val"] if keeps_validation(settings) else ["test"]
-        rows.loc[own & ~rows["split"].isin(kept), "split"] = "train"
-    screening.check_splits(rows, selection, roles[1])
+        screening.check_splits(rows, selection, roles[1])
+    _warn_of_leaks(rows)
     if not task.adapted_to and (unscored := [name for name in roles[1] if not (rows["domain"] == name).any()]):
         log.warning("%s has no labelled image, so it gets no score", listing(unscored))
     return Plan(roles, task, rows.reset_index(drop=True), screen.skipped, unlabelled, settings)
@@ -132,6 +162,7 @@ def scoring_plan(index: Index, roles: Roles, task: Task, settings: PlanSettings,
     own = ~rows["domain"].isin(roles[1])
     rows.loc[own & (rows["split"] != "test"), "split"] = "train"
     screen = _Screen(index, task, settings, may_empty=roles[0])  # Of a source, only a split is being scored.
+    trained = rows[:0]
     if val_paths and settings.selection != "oracle":
         paths = rows["path"][own].tolist()
         wanted = set(relocated(val_paths, paths))
@@ -145,14 +176,54 @@ def scoring_plan(index: Index, roles: Roles, task: Task, settings: PlanSettings,
                 )
             log.warning("skipping %d validation images that are gone: %s", len(gone), listing(gone, 3))
     else:
+        if settings.finds_bursts:
+            trained = rows[(rows["split"] == "train") & (rows["label"] != "")]
         rows = rows[rows["split"].isin(["test", "holdout"])]
-    rows = screen.usable(rows).reset_index(drop=True)
+    rows = screen.usable(rows)
+    rows = joined(_with_bursts(index, pd.concat([rows, trained]).sort_index(), settings)).drop(trained.index)
+    if settings.learnt:
+        rows.loc[learnt_rows(rows, settings.learnt), "split"] = APART
+    _warn_of_leaks(rows)
+    rows = rows.reset_index(drop=True)
     return Plan(roles, task, rows, screen.skipped, _unlabelled(index, rows[:0]), settings)
 
 
 def keeps_validation(settings: PlanSettings) -> bool:
     """Whether the images that the index calls `val` stay out of training."""
     return settings.selection == "source_val" or bool(settings.holdout and settings.selection == "oracle")
+
+
+def _with_bursts(index: Index, rows: pd.DataFrame, settings: PlanSettings) -> pd.DataFrame:
+    if settings.bursts is not None and len(rows):
+        return with_bursts(index, rows, settings.bursts)
+    is_split_here = not (settings.validation_domains or settings.holdout)
+    return with_copies(index, rows, (rows["split"] != "test") & is_split_here, digests=bool(settings.learnt))
+
+
+def _drawn_split(rows: pd.DataFrame, learnt: pd.Series, settings: PlanSettings) -> pd.Series:
+    """The split of each source row. Validation images are drawn from those that the first weights have not seen."""
+    splits = rows["split"].mask(rows["split"] == "", "train")
+    if learnt.all():
+        return splits
+    fraction = min(1, settings.val_fraction / (~learnt).mean())
+    splits[~learnt] = split_apart(rows[~learnt], fraction, settings.seed)
+    torn = on_both_sides(rows["found"], splits)
+    if settings.finds_bursts:
+        return splits.mask(torn & (splits == "val"), "train").mask(torn & (rows["split"] == "val"), APART)
+    if torn.any():
+        log.warning(
+            "%d images have copies in both training and validation, which flatters the validation score: %s",
+            *(torn.sum(), listing(rows["path"][torn], 3)),
+        )
+    return splits
+
+
+def _warn_of_leaks(rows: pd.DataFrame) -> None:
+    paths = rows["path"][rows["split"] == APART]
+    if len(paths):
+        log.warning(
+            "not scoring %d images whose burst is among the sources: %s", len(paths), listing(paths.unique(), 3)
+        )
 
 
 def _rows_in_use(index: Index, roles: Roles, settings: PlanSettings) -> pd.DataFrame:

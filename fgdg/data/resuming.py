@@ -32,8 +32,11 @@ def resumed_plan(plan: Plan, index: Index, state: Mapping[str, Any]) -> Plan:
     stored = Split.from_dict(state["split"])
     if stored.digest == plan.split.digest:
         return plan
+    if not state.get("has_frames"):  # A run of format 1 passed over its videos.
+        is_frame = plan.rows["box"].str.contains("frame") & plan.rows.index.isin(plan.source_rows.index)
+        plan = replace(plan, rows=plan.rows[~is_frame].reset_index(drop=True))
     now = plan.source_rows
-    before = _unpacked(state["rows"], now) if "rows" in state else _rebuilt(stored, plan, index)
+    before = stored_rows(state["rows"], now) if "rows" in state else _rebuilt(stored, plan, index)
     if before is None or len(now.merge(before, on=IDENTITY)) < len(now):
         raise _changed()
     rows = before.merge(now.drop(columns="split"), how="left", on=IDENTITY, indicator=True)
@@ -52,7 +55,8 @@ def resumed_plan(plan: Plan, index: Index, state: Mapping[str, Any]) -> Plan:
     return replace(plan, rows=rows.sort_values(["domain", "path", "box"], ignore_index=True), skipped=skipped)
 
 
-def _unpacked(packed: Tensor, now: pd.DataFrame) -> pd.DataFrame:
+def stored_rows(packed: Tensor, now: pd.DataFrame) -> pd.DataFrame:
+    """The source rows in a checkpoint, with their paths as the rows `now` have them."""
     rows = pd.DataFrame(json.loads(zlib.decompress(packed.cpu().numpy().tobytes())), dtype=str)
     return rows.assign(path=relocated(rows["path"].tolist(), now["path"].tolist()))
 

@@ -50,7 +50,7 @@ def unreadable(rows: pd.DataFrame, problems: Mapping[str, str], skip: bool) -> p
 def check_splits(rows: pd.DataFrame, selection: str, targets: list[str]) -> None:
     """Refuse splits that leave nothing to choose the checkpoint on."""
     if selection == "source_val" and not (rows["split"] == "val").any():
-        more = "groups" if (rows["group"] != "").any() else "images"
+        more = "groups" if (rows["burst"] != "").any() else "images"
         raise FgdgError(
             "no source image can be spared for validation", f"add {more}, or use {setting('data.selection', 'last')}"
         )

@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -15,39 +14,28 @@ from fgdg.errors import FgdgError, listing
 from fgdg.formats.split import Split
 from fgdg.seeds import derive
 
-log = logging.getLogger(__name__)
-
 DIGESTED = ("domain", "path", "label", "split")
 
 
-def split_apart(index: Index, rows: pd.DataFrame, fraction: float, seed: int) -> pd.Series:
-    """`assign_splits`, with all the copies of a file, and all the boxes in it, on one side.
-
-    A split that the data gives is not changed, and copies across it are warned of.
-    """
+def split_apart(rows: pd.DataFrame, fraction: float, seed: int) -> pd.Series:
+    """`assign_splits`, with each burst in the column `found` on one side, as far as every domain can still validate."""
     splits = assign_splits(rows, fraction, seed)
-    used = splits != "test"
-    copies = pd.Series(index.copies(rows["path"][used].tolist()), rows.index[used]).reindex(rows.index, fill_value="")
-    if not _on_both_sides(copies, splits).any():
+    if not on_both_sides(rows["found"], splits).any():
         return splits
     with suppress(FgdgError):
-        apart = assign_splits(rows.assign(group=joined_groups(rows["group"], copies)), fraction, seed)
+        apart = assign_splits(rows.assign(group=joined_groups(rows["group"], rows["found"])), fraction, seed)
         if set(rows["domain"][splits == "val"]) <= set(rows["domain"][apart == "val"]):
-            splits = apart
-    if (torn := _on_both_sides(copies, splits)).any():
-        log.warning(
-            "%d images have copies in both training and validation, which flatters the validation score: %s",
-            *(torn.sum(), listing(rows["path"][torn], 3)),
-        )
+            return apart
     return splits
 
 
-def _on_both_sides(copies: pd.Series, splits: pd.Series) -> pd.Series:
-    return copies.isin((set(copies[splits == "train"]) & set(copies[splits == "val"])) - {""})
+def on_both_sides(bursts: pd.Series, splits: pd.Series) -> pd.Series:
+    """A mask of the rows whose burst both trains and validates."""
+    return bursts.isin((set(bursts[splits == "train"]) & set(bursts[splits == "val"])) - {""})
 
 
-def joined_groups(groups: pd.Series, copies: pd.Series) -> pd.Series:
-    """Groups in which each set of copies lies whole. Groups that share a file become one."""
+def joined_groups(groups: pd.Series, bursts: pd.Series) -> pd.Series:
+    """Groups in which each burst lies whole. Groups that share a burst become one."""
     merged: dict[str, str] = {}
 
     def final(name: str) -> str:
@@ -55,9 +43,9 @@ def joined_groups(groups: pd.Series, copies: pd.Series) -> pd.Series:
             name = merged[name]
         return name
 
-    names = ("group " + groups).where(groups != "", copies)
-    for name, content in set(zip(names[copies != ""], copies[copies != ""], strict=True)):
-        first, second = sorted((final(name), final(content)))
+    names = ("group " + groups).where(groups != "", bursts)
+    for name, burst in set(zip(names[bursts != ""], bursts[bursts != ""], strict=True)):
+        first, second = sorted((final(name), final(burst)))
         if first != second:
             merged[second] = first
     return names.map({name: final(name) for name in names.unique()})

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from fgdg.data.base import DomainData
+from fgdg.data.bursts import APART
 from fgdg.data.plan import Plan
 from fgdg.data.screening import likely_mistakes
 from fgdg.errors import FgdgError, listing
@@ -23,8 +24,8 @@ class Survey:
     Args:
         root: The folder that the paths start from.
         counts: The images of each class (rows) in each domain on disk (columns).
-        rows: The index's rows that can be read, with the `split` that `fit` gives them, and a name in `copy` that files
-            with the same bytes share.
+        rows: The index's rows that can be read, with the `split` and the `burst` that `fit` gives them, and a name in
+            `copy` that files with the same bytes share.
         roles: `source` or `target`, for the domains in use.
         totals: For all images, each split and each reason for skipping, the images of each domain.
         findings: For each kind of fault, a line for every case.
@@ -50,16 +51,17 @@ def survey(data: DomainData) -> Survey:
     counts = counts if index.taxonomy is None else counts.reindex(index.taxonomy.index, fill_value=0)
     result = Survey(index.root, counts, table)
     totals = {"all": counts.sum().to_dict(), "published": data.expected_counts}
+    table = table.assign(burst=table["group"])
     notes: dict[str, Notes] = {}
     data.problems = index.unreadable(table["path"].unique().tolist(), data.views.rendering, notes)
     try:
         result.roles = dict.fromkeys(data.roles[0], "source") | dict.fromkeys(data.roles[1], "target")
         with _quiet_plan():
-            splits = data.rows.drop_duplicates("path").set_index("path")["split"]
+            planned = data.rows.drop_duplicates("path").set_index("path")
         for split in ("train", "val", "test"):
             totals[split] = data.rows["domain"][data.rows["split"] == split].value_counts().to_dict()
         totals |= {f"skipped: {reason.replace('_', ' ')}": numbers for reason, numbers in data.skipped.items()}
-        table = table.assign(split=table["path"].map(splits).fillna(""))
+        table = table.assign(**{name: table["path"].map(planned[name]).fillna("") for name in ("split", "burst")})
     except FgdgError as error:
         result.refusal = error
     readable = table[~table["path"].isin(data.problems.keys())]
@@ -70,6 +72,7 @@ def survey(data: DomainData) -> Survey:
         **_by_kind(notes),
         **_absent_classes(result.counts, result.roles),
         **_copies(result.rows.drop_duplicates("path"), result.roles),
+        "images that are not scored, since their burst is among the sources": _apart(result.rows),
         "groups that are both trained on and tested": _shared_groups(table),
         "counts and names": likely_mistakes(table, data.expected_counts),
     }
@@ -107,6 +110,11 @@ def _absent_classes(counts: pd.DataFrame, roles: dict[str, str]) -> dict[str, li
             f"{domain} lacks {len(labels)}: {listing(labels, 4)}" for domain, labels in absent.items() if len(labels)
         ],
     }
+
+
+def _apart(table: pd.DataFrame) -> list[str]:
+    """Those that are not listed as the same file already."""
+    return table["path"][(table["split"] == APART) & (table["copy"] == "")].unique().tolist()
 
 
 def _shared_groups(table: pd.DataFrame) -> list[str]:

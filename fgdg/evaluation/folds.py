@@ -54,7 +54,7 @@ def make_folds(
         seed: Decides which groups share a fold.
     """
     fine = np.asarray(fine)
-    group = _numbered_groups(groups, len(fine))
+    group = numbered_groups(groups, len(fine))
     domain = np.zeros_like(fine) if domains is None else pd.factorize(np.asarray(domains), sort=True)[0]
     generator = np.random.default_rng(derive(seed, "folds"))
     by_domain = Folds(generator.permutation(domain.max() + 1)[domain] % MOST_FOLDS, group, fine, "domain")
@@ -70,7 +70,8 @@ def given_fold(fine: ArrayLike, validation: np.ndarray) -> Folds:
     return Folds(np.where(validation, 0, -1), np.arange(len(validation)), np.asarray(fine), "split")
 
 
-def _numbered_groups(groups: ArrayLike | None, count: int) -> np.ndarray:
+def numbered_groups(groups: ArrayLike | None, count: int) -> np.ndarray:
+    """(N) numbers from 0. A row with an empty name or a negative number is a group of its own."""
     if groups is None:
         return np.arange(count)
     names = pd.Series(np.asarray(groups))

@@ -85,6 +85,20 @@ def open_image(
     return as_image(source.load(seed) if isinstance(source, Item) else source, rendering)
 
 
+def part_as_text(region: Region) -> str:
+    """A region as a table's column `box` holds it: `10 20 110 220`, `frame 12` or `10 20 110 220 frame 12`."""
+    sides = [f"{side:.12g}" for side in region.box or ()]
+    return " ".join(sides if region.frame is None else [*sides, "frame", str(region.frame)])
+
+
+def parse_part(text: str, path: Path) -> Region:
+    """The reverse of `part_as_text`."""
+    sides, word, frame = text.partition("frame ")
+    if not (word and frame.isdecimal()):
+        return Region(path, parse_box(text, str(path)))
+    return Region(path, parse_box(sides, str(path)) if sides else None, int(frame))
+
+
 def parse_box(text: str, path: str) -> tuple[float, float, float, float]:
     """Four numbers, with spaces or commas between them and perhaps brackets around them."""
     try:

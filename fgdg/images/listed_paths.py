@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import pandas as pd
 
 from fgdg.errors import FgdgError, listing, setting
-from fgdg.images.walking import SUFFIXES
+from fgdg.images.walking import SUFFIXES, VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def files_of(paths: pd.Series, root: Path, source: object) -> list[str]:
         return folder + slash + names[0]
 
     found = [on_disk(path) for path in _after_a_move([_tidy(path) for path in paths], root, source)]
-    if not any(path.lower().endswith(SUFFIXES) or _spelling(root, path) for path in found):
+    if not any(path.lower().endswith(SUFFIXES + VIDEO_SUFFIXES) or _spelling(root, path) for path in found):
         raise FgdgError(
             f"the paths in {source} have no image's suffix, and there is no file such as {root / found[0]}.jpg",
             f"if they are ids, set {setting('data.root')} to the folder of the images that are named after them",

@@ -110,10 +110,15 @@ def _detected(image: str | os.PathLike[str], header: Header, boxes: list[Box]) -
     parts = []
     for box in animals:
         if (box.frame or 0) in sampled:
-            left, top, right, bottom = (side * length for side, length in zip(box.sides, [*size, *size], strict=True))
-            region = Region(Path(image), (left, top, right, bottom), box.frame if is_video(image) else None)
+            region = Region(Path(image), _in_pixels(box, *size), box.frame if is_video(image) else None)
             parts.append(Part(ANIMAL, region, box.detection))
     return parts
+
+
+def _in_pixels(box: Box, width: int, height: int) -> tuple[float, float, float, float]:
+    """At least two pixels each way."""
+    left, top, right, bottom = (np.array(box.sides) * [width, height, width, height]).round(2).tolist()
+    return left, top, max(right, round(left + 2, 2)), max(bottom, round(top + 2, 2))
 
 
 def _table(

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from fgdg.errors import listing
-from fgdg.evaluation.intervals import accuracy_interval
+from fgdg.evaluation.intervals import accuracy_interval, sample_size
 from fgdg.formats.ledger import without_paths
 from fgdg.formats.pages import render
 from fgdg.formats.results import Results
@@ -94,7 +94,7 @@ def _run(results: Results) -> dict[str, Any]:
     metrics = [name for name in list(METRICS)[1:] if any(scores.get(name) is not None for scores in parts.values())]
     lines = []
     for name, scores in parts.items():
-        low, high = accuracy_interval(scores["top1"], scores["n"])
+        low, high = accuracy_interval(scores["top1"], sample_size(scores))
         lines.append(scores | {"name": name, "low": low, "high": high, "others": [scores.get(key) for key in metrics]})
     classes = _by_class(results)
     pictures = sorted(results.folder.glob("figures/*.png")) if results.folder else []

@@ -21,7 +21,7 @@ from queue import SimpleQueue
 from typing import BinaryIO, Literal, NamedTuple
 
 from fgdg.errors import FgdgError, require, setting
-from fgdg.evaluation.intervals import with_interval
+from fgdg.evaluation.intervals import sample_size, with_interval
 from fgdg.formats.results import Results
 from fgdg.sweeps.jobs import SweepJob
 
@@ -205,4 +205,5 @@ def _start(job: SweepJob, output: Path, slot: Slot, stream: BinaryIO) -> subproc
 
 def _scores(results: Results) -> str:
     scores = {"val": results["val"], **results["targets"]}
-    return "".join(f"{name} {with_interval(one['top1'], one['n'])}, " for name, one in scores.items() if one["n"])
+    scores = {name: one for name, one in scores.items() if one["n"]}
+    return "".join(f"{name} {with_interval(one['top1'], sample_size(one))}, " for name, one in scores.items())

@@ -41,26 +41,24 @@ def evaluate(
         `n`. `domains` has the same for each domain, and `skipped` counts the images that were left out.
     """
     model = open_model(model, device)
-    module = data_for(model.task, source, data)
+    module = module_for(source, data).for_model(model.task, everything=True)
     outputs = run_on_rows(model, module, module.test_rows, batch_size)
     return score(outputs, model.task) | {"skipped": module.skipped}
 
 
-def data_for(task: Task, source: Any, arguments: dict[str, Any] | None = None) -> DomainData:
-    """A data module whose test rows are all the labelled images of `source`."""
+def module_for(source: Any, arguments: dict[str, Any] | None = None) -> DomainData:
+    """The data module that reads `source`."""
     if isinstance(source, DomainData):
-        module = source.replaced(**arguments) if arguments else source
-    else:
-        cls, own = describe_source(source)
-        # The pass finds an unreadable image by itself, and so none is decoded twice.
-        given: dict[str, Any] = {"verify": False, **(arguments or {})}
-        module = cls(**own, **given)
-    return module.for_model(task, everything=True)
+        return source.replaced(**arguments) if arguments else source
+    cls, own = describe_source(source)
+    # The pass finds an unreadable image by itself.
+    given: dict[str, Any] = {"verify": False, **(arguments or {})}
+    return cls(**own, **given)
 
 
 def run_on_rows(model: Model, data: DomainData, rows: pd.DataFrame, batch_size: int = 32) -> Outputs:
     """The outputs for labelled rows of a data module."""
-    known = rows.filter(["path", "domain", "group", "subgroup"])
+    known = rows.filter(["path", "domain", "group", "burst", "subgroup"])
     known = known.assign(fine=pd.Index(model.task.classes).get_indexer(rows["label"]))
     outputs, problems = model.run(data.inputs(rows), batch_size, known)
     if problems and data.unreadable != "skip":
@@ -79,7 +77,7 @@ def stored_data(
     if checkpoint.data is None:
         raise FgdgError(f"{checkpoint.path} was not trained on an fgdg data module", "use it through fgdg.load_model")
     name, arguments = checkpoint.data["name"], checkpoint.data["arguments"]
-    if unknown := set(changes) - set(arguments):
+    if unknown := set(changes) - {*arguments, "bursts", "detections", "min_detection"}:
         raise FgdgError(f"the run's data, {name}, has no argument {listing(unknown)}", f"set {setting('data.root')}")
     # Only a sample is decoded, and an unreadable image in it is passed over.
     own = {"image_size": task.image_size, "test_crop": task.test_crop, "verify": False}

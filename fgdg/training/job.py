@@ -13,11 +13,12 @@ from fgdg.evaluation.scores import Evaluation
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import is_plain, write_json, write_text
 from fgdg.formats.yaml_text import write_yaml
-from fgdg.methods import Method
+from fgdg.methods import LinearProbe, Method
 from fgdg.methods.base.loading import start_from
-from fgdg.training import fingerprints, provenance, results
+from fgdg.training import fingerprints, learnt, provenance, results
 from fgdg.training.run import Run
 from fgdg.training.settings import Settings
+from fgdg.training.trainers import first_device
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +103,9 @@ def build_model(settings: Settings, data: DomainData) -> Method:
     if first:
         shared = start_from(model, first)
         log.info("starting from the backbone of %s, and its head for %d classes", init_from, shared)
+        data.start_after(learnt.learnt_by_backbone(first, data))
+        if shared and not isinstance(model, LinearProbe) and learnt.has_fitted_head(first, data):
+            learnt.fit_head_again(model, data, first_device(settings.trainer))
         if lost := [name for name in first.task["classes"] if name not in model.task.classes]:
             log.warning(
                 "the new model will not know %d of that checkpoint's classes, which this data lacks: %s",

@@ -62,5 +62,5 @@ def save_predictions(outputs: Outputs, task: Task, folder: Path) -> None:
     """Write what the model said of each test image into a run's folder."""
     rows = outputs.rows
     label, predicted = ([task.classes[fine] for fine in each.tolist()] for each in (outputs.fine, outputs.predicted))
-    groups = rows["group"].tolist() if "group" in rows else [""] * len(rows)
+    groups = rows["burst"].str.removeprefix("group ").tolist() if "burst" in rows else [""] * len(rows)
     RunPredictions(rows["path"].tolist(), rows["domain"].tolist(), label, predicted, groups).write(folder / FILE)

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fgdg.evaluation.intervals import with_interval
+from fgdg.evaluation.intervals import sample_size, with_interval
 
 if TYPE_CHECKING:
     from torch import nn
@@ -42,6 +42,6 @@ class Run:
     def __repr__(self) -> str:
         results = self.results
         scores = {"source validation": results["val"], **results["targets"]}
-        parts = [f"{name} {with_interval(one['top1'], one['n'])}" for name, one in scores.items() if one["n"]]
+        parts = [f"{name} {with_interval(one['top1'], sample_size(one))}" for name, one in scores.items() if one["n"]]
         what = f"{results['method']} on {results['backbone']}"
         return f"<Run {', '.join([what, *parts])}, in {self.folder}>"

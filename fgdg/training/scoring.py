@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from fgdg.data import DomainData, Folder, Manifest, Task
+from fgdg.data.bursts import learnt_rows
 from fgdg.errors import FgdgError, setting
 from fgdg.evaluation.scores import Evaluation
 from fgdg.formats.checkpoint import Checkpoint
+from fgdg.formats.learnt import unpacked
 from fgdg.formats.run_folders import new_folder
 from fgdg.methods import LinearProbe
 from fgdg.methods.base.loading import restore_method
@@ -16,6 +18,7 @@ from fgdg.methods.base.scoring import Scores
 from fgdg.training import solving, stepping
 from fgdg.training.defaults import defaults
 from fgdg.training.job import Job, build_data
+from fgdg.training.learnt import learnt_by_model
 from fgdg.training.resuming import check_model_settings
 from fgdg.training.run import Run
 from fgdg.training.settings import OF_ONE_TREE, Settings
@@ -75,10 +78,19 @@ def _data_for(settings: Settings, checkpoint: Checkpoint, task: Task) -> DomainD
         shared |= dict.fromkeys(OF_ONE_TREE) | {"root": data.root}
         data = Folder(**shared)
     elif "source" not in settings.typed or "data.targets" in settings.typed:
-        return data.for_model(task, selection=selection)
-    data = data.for_model(task, everything=True, selection=selection)
-    if held_out and set(held_out) <= set(data.index.table["path"]):
-        log.warning("these files are named as the run's own; if it trained on them, the score is not on unseen images")
+        trained = unpacked(checkpoint.data_state.get("trained", "") if data.bursts != "off" else "")
+        return data.for_model(task, selection=selection, learnt=trained)
+    return _without_learnt(data.for_model(task, everything=True, selection=selection), checkpoint)
+
+
+def _without_learnt(data: DomainData, checkpoint: Checkpoint) -> DomainData:
+    """Leave out the few images that the model was trained on. If most are such, their score is what was asked for."""
+    learnt = learnt_by_model(checkpoint, data)
+    share = learnt_rows(data.rows, learnt).mean()
+    if share > 0.5:
+        log.warning("these files are the run's own, and it trained on them, so the score is not on unseen images")
+    elif share and data.plan.settings.finds_bursts:
+        return data.for_model(data.task, everything=True, learnt=learnt)
     return data
 
 

@@ -35,7 +35,7 @@ from fgdg.training.resuming import stored_config
 log = logging.getLogger(__name__)
 
 BASES: dict[str, Any] = {"model": Method, "data": DomainData}
-OF_ONE_TREE = ("root", "sources", "targets", "layout", "split_names")
+OF_ONE_TREE = ("root", "sources", "targets", "layout", "split_names", "detections")
 """The data settings that do not carry over from a run to other images."""
 
 

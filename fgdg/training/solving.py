@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from fgdg.data import DomainData
-from fgdg.data.splits import joined_groups
+from fgdg.data.bursts import learnt_rows
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.evaluation.calibration import fit_temperature
 from fgdg.evaluation.looks import MOST_IMAGES, ChosenLook, choose_look, choosing_rows
@@ -90,9 +90,7 @@ def finish(job: Job, checkpoint: Checkpoint, found: Evaluation) -> Run:
 def solve(model: LinearProbe, data: DomainData) -> Evaluation:
     """Give the model its look, head, temperature and sample of the sources. Its held-out scores are returned."""
     rows = pd.concat([data.rows[data.rows["split"] == "train"], data.val_rows])
-    together = _groups(data, rows)
-    rows, plain = _embedded_at_best_look(model, data, rows, together)
-    groups = together.loc[rows["id"]].to_numpy()
+    rows, plain = _embedded_at_best_look(model, data, rows)
     validation = (rows["split"] != "train").to_numpy()
     training = rows[~validation]
     if gone := sorted(set(model.task.classes) - set(model.task.untrained) - set(training["label"])):
@@ -104,9 +102,11 @@ def solve(model: LinearProbe, data: DomainData) -> Evaluation:
         for view in range(1, 1 + model.views):
             augmented, readable = _features(model, data, training, seed=derive(model.seed, "view", view))
             features[view, np.flatnonzero(readable)] = augmented
-        probe = fit_probe(features, **_probe_arguments(model, rows, groups))
+        probe = fit_probe(features, **_probe_arguments(model, rows))
         model.set_head(Head(probe.weight, probe.bias))
         _describe(probe, training)
+    if data.learnt:
+        probe = _on_new_images(probe, rows, learnt_rows(rows, data.learnt).to_numpy())
     if not len(probe.held_out):
         return Evaluation()
     outputs = Outputs(rows.iloc[probe.held_out.numpy()].reset_index(drop=True), probe.logits)
@@ -115,7 +115,7 @@ def solve(model: LinearProbe, data: DomainData) -> Evaluation:
         scores |= {"strength": probe.strength, "look": model.look}
     if data.selection != "oracle":  # That rule validates on the targets.
         model.temperature = scores["temperature"] = probe.temperature
-        reference = Reference.sample(plain, rows["fine"].tolist(), probe.held_out, probe.logits, groups)
+        reference = Reference.sample(plain, rows["fine"].tolist(), probe.held_out, probe.logits, rows["burst"])
         model.reference = with_appearance(reference, model, data, data.rows[data.rows["split"] == "train"])
     return Evaluation(scores, outputs)
 
@@ -147,19 +147,13 @@ def _warn_of_idle_settings(model: LinearProbe, typed: Iterable[str]) -> None:
         log.warning("the frozen backbone has random weights")
 
 
-def _groups(data: DomainData, rows: pd.DataFrame) -> pd.Series:
-    """What must stay in one fold, under the index of `rows`."""
-    copies = pd.Series(data.index.copies(rows["path"].tolist()))
-    return joined_groups(rows["group"].reset_index(drop=True), copies).set_axis(rows.index)
-
-
-def _probe_arguments(model: LinearProbe, rows: pd.DataFrame, groups: np.ndarray) -> dict[str, Any]:
+def _probe_arguments(model: LinearProbe, rows: pd.DataFrame) -> dict[str, Any]:
     """Those of `fit_probe`, but for the features."""
     validation = (rows["split"] != "train").to_numpy()
     return {
         "fine": rows["fine"],
         "classes": len(model.task.classes),
-        "groups": groups,
+        "groups": rows["burst"],
         "domains": rows["domain"],
         "seed": model.seed,
         "strength": model.strength,
@@ -169,9 +163,7 @@ def _probe_arguments(model: LinearProbe, rows: pd.DataFrame, groups: np.ndarray)
     }
 
 
-def _embedded_at_best_look(
-    model: LinearProbe, data: DomainData, rows: pd.DataFrame, groups: pd.Series
-) -> tuple[pd.DataFrame, Tensor]:
+def _embedded_at_best_look(model: LinearProbe, data: DomainData, rows: pd.DataFrame) -> tuple[pd.DataFrame, Tensor]:
     """Let a sample choose the model's look, and give `_embedded` at that look. No image has a second pass."""
     looks = model.looks
     model.set_look(looks[0])
@@ -180,7 +172,7 @@ def _embedded_at_best_look(
     choosing = choosing_rows(rows["label"])
     sample, tried = _embedded(model, data, rows[choosing], looks)
     tried = tried.unflatten(1, (len(looks), -1))
-    chosen = choose_look(tried, looks, **_probe_arguments(model, sample, groups.loc[sample["id"]].to_numpy()))
+    chosen = choose_look(tried, looks, **_probe_arguments(model, sample))
     model.set_look(chosen.look)
     _describe_look(chosen)
     features = tried[:, looks.index(chosen.look)].contiguous()
@@ -252,10 +244,21 @@ def _describe_look(chosen: ChosenLook) -> None:
         )
 
 
+def _on_new_images(probe: FittedProbe, rows: pd.DataFrame, learnt: np.ndarray) -> FittedProbe:
+    """The probe without the held-out logits of the rows that its backbone was trained on."""
+    new = torch.from_numpy(~learnt[probe.held_out.numpy()])
+    if new.all():
+        return probe
+    log.warning("the backbone was trained on %d of these images, so only %d can score it", (~new).sum(), new.sum())
+    held_out, logits = probe.held_out[new], probe.logits[new]
+    temperature = fit_temperature(Outputs(rows.iloc[held_out.numpy()], logits)) if len(held_out) else None
+    return probe._replace(held_out=held_out, logits=logits, temperature=temperature)
+
+
 def _describe(probe: FittedProbe, training: pd.DataFrame) -> None:
     scored = len(probe.held_out)
     if not scored:
-        more = "groups" if (training["group"] != "").any() else "images"
+        more = "groups" if (training["burst"] != "").any() else "images"
         log.warning("with so few %s none can be held out, so there is no source score and no calibration", more)
     elif probe.held_out_by != "split":
         log.info("cross-validated by %s, and fitted with strength %g", probe.held_out_by, probe.strength)

@@ -53,7 +53,7 @@ class Suspects:
 
 
 def find_suspects(data: DomainData, rows: pd.DataFrame, changes: Mapping[str, Any]) -> Suspects:
-    """Embed `rows`, which have the index's columns and `copy`, and compare them.
+    """Embed `rows`, which have the index's columns, `burst` and `copy`, and compare them.
 
     The model is the quick recipe's, with `changes`, so that a `fit` afterwards finds its features in the cache.
     """
@@ -79,7 +79,7 @@ def _labels(rows: pd.DataFrame, tried: Tensor, looks: Sequence[float], seed: int
     if len(classes) < 2:
         return pd.DataFrame(columns=["row", "probability", "suggested", "typical_of_label", "typical_of_suggested"])
     # A copy of an image, or another box in it, must not vouch for its label.
-    groups = joined_groups(labelled["group"], labelled["copy"].mask(labelled["copy"] == "", labelled["path"]))
+    groups = joined_groups(labelled["burst"], labelled["copy"].mask(labelled["copy"] == "", labelled["path"]))
     sample = choosing_rows(labelled["label"])
     chosen = choose_look(tried[numbers[sample]], looks, fine[sample], len(classes), groups=groups[sample], seed=seed)
     features = tried[:, looks.index(chosen.look)]

@@ -30,7 +30,7 @@ class Birds31(DomainData):
 
     domains = ("cub", "inat", "nabirds")
     default_root = "data/birds31"
-    path_arguments = ("root", "lists")
+    path_arguments = (*DomainData.path_arguments, "lists")
     published_counts: ClassVar[dict[str, int]] = {"cub": 1_848, "inat": 2_857, "nabirds": 2_988}
     benchmark = "birds31"
     archives: ClassVar[dict[str, Archive]] = {

@@ -59,7 +59,7 @@ def as_outputs(rows: Rows, model: Model, data: DomainData | None) -> Outputs:
         names = dict(enumerate(model.task.sources))
         table["domain"] = [names.get(number, str(number)) for number in table["domain_number"].tolist()]
     else:
-        table = table.join(data.rows.filter(["path", "domain", "group", "subgroup"]), on="id")
+        table = table.join(data.rows.filter(["path", "domain", "group", "burst", "subgroup"]), on="id")
     return Outputs(table, features, model.linear_head)
 
 
