@@ -141,12 +141,11 @@ def training_plan(index: Index, roles: Roles, task: Task, settings: PlanSettings
     if is_drawn:
         own &= rows["split"] != APART
         rows.loc[own, "split"] = _drawn_split(rows[own], learnt[own], settings)
+    is_blocked = learnt.any() or (settings.finds_bursts and (rows["found"][own] != "").any())
     rows = joined(rows)
-    if selection == "source_val" and learnt.any() and not (rows["split"] == "val").any():
-        log.warning(
-            "the first weights were trained on these images, so none can validate, and the model is not calibrated; "
-            "`fgdg calibrate` does that with new ones"
-        )
+    if selection == "source_val" and is_blocked and not (rows["split"] == "val").any():
+        cause = "the first weights were trained on these images" if learnt.any() else "the images are of too few bursts"
+        log.warning("%s, so none can validate; `fgdg calibrate` calibrates the model on other images", cause)
     else:
         screening.check_splits(rows, selection, roles[1])
     _warn_of_leaks(rows)

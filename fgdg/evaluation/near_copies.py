@@ -33,6 +33,8 @@ _RELIT = 0.99
 _CROWD, _APART, _UNCHANGED = 6, 0.3, 0.35
 """Frames in which something has moved are a burst if they are within that share of the distance to the sixth
 neighbour, and that share of their pixels is unchanged."""
+_PLAIN = 0.3
+"""The least `_structure`, in grey levels, by which a picture can be known again."""
 _LEAF, _TREES = 1024, 4
 
 
@@ -40,11 +42,11 @@ def near_copies(pixels: np.ndarray, seconds: np.ndarray | None = None, pause: fl
     """Pairs (P, 2) that tie together the thumbnails (N, S, S, 3) of each picture.
 
     Args:
-        pixels: Flat ones are never paired.
+        pixels: One as plain as a ramp or a single edge is never paired.
         seconds: (N), when each was taken, or NaN.
         pause: Two that were taken further apart than this are of two moments, however alike they look.
     """
-    usable = np.flatnonzero(_described(pixels, lambda maps: maps[:, 0].std((1, 2))).numpy() > 0.5)
+    usable = np.flatnonzero(_described(pixels, _structure).numpy() > _PLAIN)
     seconds = np.full(len(pixels), np.nan) if seconds is None else seconds
     longest = int(np.clip(len(usable) // 20, LONGEST, 200))
     sets = DisjointSet(usable.tolist())
@@ -127,6 +129,11 @@ def _same_picture(pixels: np.ndarray, pairs: np.ndarray, strangers: np.ndarray) 
 
 def _described(pixels: np.ndarray, describe: Callable[[Tensor], Tensor]) -> Tensor:
     return torch.cat([describe(channels(pixels[start : start + _LEAF])) for start in range(0, len(pixels), _LEAF)])
+
+
+def _structure(maps: Tensor) -> Tensor:
+    """(N): how much the brightness changes along both axes at once."""
+    return avg_pool2d(maps[:, 0], 4).diff(dim=1).diff(dim=2).abs().mean((1, 2))
 
 
 def _layout(maps: Tensor) -> Tensor:

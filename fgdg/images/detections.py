@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fgdg.errors import FgdgError, listing, require
+from fgdg.formats.limits import MOST_FOR_A_TABLE, check_file
 from fgdg.images.listed_paths import is_full
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,6 @@ ANIMAL = "animal"
 PERSON = "person"
 VEHICLE = "vehicle"
 EMPTY = "empty"
-MOST_BYTES = 2**29
-"""About a million images' results."""
 
 _USUAL_CATEGORIES = {"1": ANIMAL, "2": PERSON, "3": VEHICLE}
 _USUAL_THRESHOLD = 0.2
@@ -170,12 +169,7 @@ def _is_moved(origin: str, base: str, endings: list[str]) -> bool:
 
 def _read(file: Path) -> Any:
     try:
-        if not file.is_file():
-            raise FgdgError(f"there is no file {file}", _REMEDY)
-        if file.stat().st_size > MOST_BYTES:
-            raise FgdgError(
-                f"{file} is larger than the limit of {MOST_BYTES >> 20} MB", "split it, with a file for each folder"
-            )
+        check_file(file, MOST_FOR_A_TABLE)
         return json.loads(file.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
         raise FgdgError(f"cannot read {file}: {error}", _REMEDY) from error

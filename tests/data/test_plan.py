@@ -95,17 +95,20 @@ def test_copies_of_a_file_stay_on_one_side(root, seed):
     assert 0.2 < (rows["split"] == "val").mean() < 0.4
 
 
-def test_copies_that_cannot_be_kept_apart_are_warned_of(root, caplog):
+def test_copies_that_cannot_be_kept_apart_never_validate_unless_bursts_are_off(root, caplog):
     for path in root.rglob("*.png"):
         Image.new("RGB", (8, 8), "red").save(path)
-    assert len(module(root).val_rows) == 2
+    assert module(root).val_rows.empty
+    assert "none can validate" in caplog.text
+    assert len(module(root, bursts="off").val_rows) == 2
     assert "copies in both training and validation" in caplog.text
 
 
-def test_copies_across_the_datas_own_split_are_warned_of_and_left_there(tmp_path, place_images, warned):
+def test_copies_across_the_datas_own_split_are_not_scored_unless_bursts_are_off(tmp_path, place_images, warned):
     root = place_images(tmp_path, files("train/x", "train/y", "val/x", count=2))
     shutil.copy(root / "train/x/0.png", root / "val/x/0.png")
-    assert Folder(root=root).split["val"] == files("val/x", count=2)
+    assert Folder(root=root).split["val"] == ["val/x/1.png"]
+    assert Folder(root=root, bursts="off").split["val"] == files("val/x", count=2)
     assert "flatters the validation score: train/x/0.png, val/x/0.png" in warned()
 
 

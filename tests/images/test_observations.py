@@ -108,9 +108,9 @@ def test_the_threshold_is_the_files_own_and_a_confidence_may_be_text():
 
 def test_a_file_that_is_too_large_or_too_deep_is_refused(tmp_path):
     with (tmp_path / "large.json").open("wb") as stream:
-        stream.truncate(2**30)
+        stream.truncate(2**30 + 1)
     (tmp_path / "deep.json").write_text("[" * 200_000)
-    for name, message in {"large.json": "limit of 512 MB", "deep.json": "cannot read", "no.json": "no file"}.items():
+    for name, message in {"large.json": "the limit is", "deep.json": "cannot read", "no.json": "no.json"}.items():
         with pytest.raises(FgdgError, match=message):
             Detections(name)
 

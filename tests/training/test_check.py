@@ -121,6 +121,7 @@ def test_wrong_labels_and_near_duplicates_are_listed_and_drawn(tmp_path):
         tmp_path / "d", targets="b", data={"image_size": 48}, labels=True, backbone=backbone, output=tmp_path / "out"
     )
     assert found.findings == {
+        "images that are not scored, since their burst is among the sources": ["b/hare/again.jpg"],
         "labels that are probably wrong": ["a/fox/stray.png is labelled fox, and looks like =owl"],
         "near-duplicates in two domains": ["a/hare/3.png ~ b/hare/again.jpg"],
     }

@@ -71,9 +71,10 @@ def test_a_folder_gives_an_ordinary_run(probed, moths, fgdg_run):
     assert (again.results["val"], again.results["targets"]) == (results["val"], results["targets"])
 
 
-def test_fine_tuning_starts_with_the_probes_logits(probed, moths, fit):
+def test_fine_tuning_without_validation_starts_with_the_probes_logits(probed, moths, fit):
     trainer, still = {"max_epochs": 1, "limit_train_batches": 1, "enable_progress_bar": False}, {"lr": 1e-20}
-    tuned = fit(moths, still, method="HSSH", init_from=probed.best, targets=["woodcut"], trainer=trainer)
+    settings = {"targets": ["woodcut"], "trainer": trainer, "data": {"selection": "last"}}
+    tuned = fit(moths, still, method="HSSH", init_from=probed.best, **settings)
     images = torch.rand(4, 3, 32, 32)
     torch.testing.assert_close(tuned.model(images), fgdg.load_model(probed.best)(images), atol=1e-4, rtol=0)
     assert not Checkpoint.read(tuned.checkpoint).method["arguments"]["freeze_backbone"]
