@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from datetime import datetime, timedelta
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,14 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
+from PIL.ExifTags import Base
 
 import fgdg
 from benchmarks.measure import Ratio, table
 
 _WIDTH = 768
 """That of the quick recipe's features."""
+_SITE_CLASSES = 200
 _SMALL = {
     "model": {"pretrained": False},
     "data": {"image_size": 32, "verify": False},
@@ -126,25 +129,55 @@ def _backbone() -> torch.nn.Module:
     return torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(4), torch.nn.Flatten(), torch.nn.Linear(48, _WIDTH))
 
 
-def _assess(ckpt: Path, files: list[str], output: Path) -> float:
-    assess, model = fgdg.assess, fgdg.load_model(ckpt, backbone=_backbone())
-    assess(model, files[:300], output=output)  # Imports would hide how the rest grows.
+def _photograph(folder: Path, count: int, classes: int) -> list[str]:
+    """Small JPEG files from 20 cameras, in bursts of three: a class's pattern, another for each burst, and noise."""
+    draws = np.random.default_rng(0)
+    patterns = draws.integers(0, 128, (classes, 4, 4, 3)).repeat(2, 1).repeat(2, 2)
+    files = [str(folder / f"{place}.jpg") for place in range(count)]
+    for burst, start in enumerate(range(0, count, 3)):
+        scene = patterns[burst % classes] + draws.integers(0, 120, (8, 8, 3))
+        for frame, file in enumerate(files[start : start + 3]):
+            exif = Image.Exif()
+            exif[Base.Model] = f"camera {burst % 20}"
+            exif[Base.DateTime] = f"{datetime(2024, 1, 1) + timedelta(minutes=burst, seconds=frame):%Y:%m:%d %H:%M:%S}"
+            Image.fromarray((scene + draws.integers(0, 8, scene.shape)).astype(np.uint8)).save(file, exif=exif)
+    return files
+
+
+def _assess(ckpt: Path, files: list[str], output: Path) -> dict[str, float]:
+    """The seconds of `assess`, of a round and of saving a label, and the bursts that were found."""
+    from fgdg.site.opening import open_site
+    from fgdg.site.store import ASKED
+
+    model = fgdg.load_model(ckpt, backbone=_backbone())
+    fgdg.assess(model, files[:300], output=output / "warm")  # Imports would hide how the rest grows.
     start = time.perf_counter()
-    assess(model, files, output=output)
-    return time.perf_counter() - start
+    found = {"bursts": fgdg.assess(model, files, output=output)["bursts"], "assess": time.perf_counter() - start}
+    with open_site(model, files, folder=output) as site:
+        saving = []
+        for row in site.next_round(12):
+            start = time.perf_counter()
+            site.label([row], str(row // 3 % _SITE_CLASSES), ASKED)
+            saving.append(time.perf_counter() - start)
+        start = time.perf_counter()
+        site.next_round(12)
+        return found | {"round": time.perf_counter() - start, "label": max(saving)}
 
 
 def _assessing(scratch: Path, images: int) -> list[Ratio]:
-    files, fine = _draw(scratch, np.arange(images) % 200), np.arange(min(images, 4000)) % 200
-    rows = pd.DataFrame({"path": files[: len(fine)], "label": fine.astype(str)})
+    files = _photograph(scratch, images, _SITE_CLASSES)
+    sources = files[:6000:3]
+    rows = pd.DataFrame({"path": sources, "label": (np.arange(len(sources)) % _SITE_CLASSES).astype(str)})
     run = fgdg.fit(rows, backbone=_backbone(), output=scratch / "runs", figures=False, **_SMALL)
     run.model.predict(files, batch_size=512)
-    (many, peak), (few, _) = (
-        _alone(_assess, run.checkpoint, files[:n], scratch / "out") for n in (images, images // 10)
-    )
+    many, peak = _alone(_assess, run.checkpoint, files, scratch / "many")
+    few, _ = _alone(_assess, run.checkpoint, files[: images // 10], scratch / "few")
+    name = f"assess on {images:,} / {images // 10:,} cached images, in {many['bursts']:,} / {few['bursts']:,} bursts"
     return [
-        Ratio(f"assess on {images:,} / {images // 10:,} cached images of 200 classes", many, few, at_most=12),
+        Ratio(f"{name} of {_SITE_CLASSES} classes", many["assess"], few["assess"], at_most=12),
         Ratio("its peak memory / 4 GB", peak, 4, "GB", at_most=1),
+        Ratio("the slowest of 12 labels to be saved / 0.1 s", many["label"], 0.1, at_most=1),
+        Ratio("learning from them and choosing the next round / 2 s", many["round"], 2, at_most=1),
     ]
 
 

@@ -20,7 +20,7 @@ from fgdg.site.labels import NO_CLASS
 
 
 class Taught(NamedTuple):
-    """A model, what it makes of the pile, and the share of its head that was fitted to that."""
+    """A model, what it makes of the pile, and the share of the pile in the fit of its head."""
 
     model: Model
     guesses: Guesses

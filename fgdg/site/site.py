@@ -25,6 +25,7 @@ from fgdg.site.audit import audit_length, audit_order
 from fgdg.site.labels import LABELLED, NO_CLASS, known_names
 from fgdg.site.learning import Taught, class_numbers, teach
 from fgdg.site.matching import Images
+from fgdg.site.overruling import with_labels
 from fgdg.site.store import RANDOM, SKIPPED, Key, Label, Store
 
 AUDIT_SIZE = 100
@@ -214,7 +215,8 @@ class Site:
         names = self.labels()["label"]
         # That a frame shows none of the classes is no news if the detector found no animal in it.
         names = names[(names != SKIPPED) & ((names != NO_CLASS) | (self._output_of[names.index] >= 0))]
-        return _with_labels(table, names[table["error"][names.index].isna()], guesses)
+        names = names[table["error"][names.index].isna()]
+        return with_labels(table, names, self.observations, guesses.task)
 
     def counts(self, by: ArrayLike | None = None) -> pd.DataFrame | None:
         """The bursts of each class (`label`), as `predicted` and as the audit corrects that. None without an audit.
@@ -318,20 +320,3 @@ class Site:
         if self._taught is None or self._taught[0] != lessons:
             self._taught = lessons, teach(self.given, teaching)
         return self._taught[1]
-
-
-def _with_labels(table: pd.DataFrame, names: pd.Series, guesses: Guesses) -> pd.DataFrame:
-    """Put people's labels in, by their rows. The model's other guesses go, and its novelty stays."""
-    if names.empty:
-        return table
-    if "status" not in table:
-        table.insert(table.columns.get_loc("error") + 1, "answer", None)
-        table.insert(table.columns.get_loc("error") + 2, "status", np.where(table["label"].notna(), "unsure", None))
-    task = guesses.task
-    columns = {"label": names, "probability": 1.0, "answer": names, "status": LABELLED}
-    if task.coarse_level is not None:
-        groups = dict(zip(task.classes, task.levels[task.coarse_level], strict=True))
-        columns |= {"coarse": names.map(lambda name: groups.get(name, name)), "coarse_probability": 1.0}
-    columns |= dict.fromkeys(table.filter(regex=r"_\d+$"), np.nan)
-    is_labelled = pd.Series(table.index.isin(names.index))
-    return table.assign(**{column: table[column].mask(is_labelled, value) for column, value in columns.items()})

@@ -75,6 +75,10 @@ def test_a_burst_is_drawn_counted_and_taught_once(sites):
     assert fgdg.predict(sites.model, "camera", bursts="off")["burst"].nunique() == 66
 
     others = [path for path in truth if truth[path] == "héron" and path not in found["audit"]]
+    denied = fgdg.predict(sites.model, "camera", labels=pd.DataFrame({"path": others[:1], "label": "07"}))
+    burst = denied[denied["burst"] == denied["burst"][denied["path"] == others[0]].item()]
+    assert (sorted(burst["status"]), burst["answer"].dropna().tolist()) == (["labelled", "unsure", "unsure"], ["07"])
+    assert table["status"][burst.index].isin(["sure", "likely"]).all()
     ckpt = fgdg.adapt(sites.model, "camera", labels=pd.DataFrame({"path": others, "label": "héron"})).file
     assert fgdg.assess(ckpt, "camera", labels="out")["audited"] == 42
 
