@@ -32,7 +32,7 @@ def of_assessment(
     yield from verdict(found)
     yield _summary(found["statuses"])
     if found["statuses"]["likely"]:
-        yield settling(found["labels_needed"])
+        yield settling(found["labels_needed"], found["statuses"]["likely"])
     yield f"Open {Path(folder, PAGE)} for the pictures and the counts. What to do next:"
     for number, step in enumerate(next_steps(found, ckpt, paths, folder, options), 1):
         text = f"{number}. {step.title} {step.text}"

@@ -40,7 +40,7 @@ class Assessment(TypedDict):
     """None is one that no image can pass."""
     statuses: dict[str, int]
     classes: dict[str, dict[str, int]]
-    """For each class that was predicted, the `images` that are not unknown, and those of them that are `sure`."""
+    """For each class in the table, the `images` that are not unknown, and those that are `sure` or `labelled`."""
     adapted_to: list[str]
     to_label: list[str]
     audit: list[str]

@@ -42,13 +42,16 @@ def verdict(assessment: Assessment) -> tuple[str, str]:
     return "Do not rely on the model for these images yet.", found
 
 
-def settling(labels_needed: int | None) -> str:
-    """What it would take to make the `likely` images `sure`."""
+def settling(labels_needed: int | None, likely: int) -> str:
+    """What it would take to make that many `likely` images `sure`."""
     if labels_needed is None:
         return "The audit finds the likely images too often wrong to become sure, so teach the model first."
     if labels_needed == 0:
         return "The likely images become sure once an audit bears them out."
-    return f"About {labels_needed:,} more labels in the audit would settle whether the likely images are sure."
+    text = f"About {labels_needed:,} more labels in the audit would settle whether the likely images are sure."
+    if labels_needed >= likely:
+        text += " It is less work to check those images themselves."
+    return text
 
 
 def render_page(site: Site, assessment: Assessment, options: Mapping[str, Any]) -> str:
@@ -74,7 +77,7 @@ def render_page(site: Site, assessment: Assessment, options: Mapping[str, Any]) 
         files(__package__).joinpath("assessment.html").read_text(encoding="utf-8"),
         a=assessment,
         verdict=verdict(assessment),
-        settling=settling(assessment["labels_needed"]),
+        settling=settling(assessment["labels_needed"], assessment["statuses"]["likely"]),
         trusted=TRUSTED,
         galleries={name: _pictures(rows, rendering) for name, rows in galleries.items()},
         classes=_classes(assessment),
@@ -87,7 +90,7 @@ def render_page(site: Site, assessment: Assessment, options: Mapping[str, Any]) 
 def _classes(assessment: Assessment) -> list[tuple[str, dict[str, int]]]:
     """The commonest classes, with those that only the audit has found."""
     counts = assessment.get("counts", {})
-    found = {name: {"images": 0, "sure": 0} for name, count in counts.items() if count["low"]}
+    found = {name: {"images": 0, "sure": 0, "labelled": 0} for name, count in counts.items() if count["low"]}
     return list((assessment["classes"] | found | assessment["classes"]).items())[:_CLASSES]
 
 

@@ -68,11 +68,11 @@ def write_table(
         row_name(path, images.parts[row]): Cell(images.key_of(row), label, chosen)
         for row, path, label in zip(rows, listed["path"], given, strict=True)
     }
-    before = store.cells(name)
-    is_same = {text: cell.key for text, cell in before.items()} == {text: cell.key for text, cell in cells.items()}
-    if is_same and (store.folder / name).exists():
+    wanted, there = ({(text, cell.key) for text, cell in each.items()} for each in (cells, store.cells(name)))
+    is_filled = bool(_filled(store, name))
+    if (store.folder / name).exists() and (wanted <= there if is_filled else wanted == there):
         return
-    if _filled(store, name) and not renew:
+    if is_filled and not renew:
         log.info("%s has been filled in, so it is left as it is", store.folder / name)
         return
     _put_away(store, name)

@@ -37,7 +37,8 @@ def next_steps(found: Assessment, ckpt: Any, images: Any, folder: str | Path, op
     needed = found["labels_needed"] or 0
     if found["audit_open"]:
         text = f"Label the {found['audit_open']} blank rows of {Path(folder, AUDIT)} from the top, and skip none."
-        steps.append(Step("Measure it.", f"{text} Write unknown if an image shows none of the classes.", [assess()]))
+        text += " Write unknown if an image shows none of the classes."
+        steps.append(Step("Measure it.", text, [assess()]))
     elif needed and found["statuses"]["labelled"]:
         longer = assess(audit=len(found["audit"]) + needed)
         text = f"This adds rows to {Path(folder, AUDIT)}. Label them, and run it again."

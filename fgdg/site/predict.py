@@ -92,7 +92,8 @@ def predict(
     ) as site:
         explain_audit(site)
         table = site.table(top_k)
-        if not lack and table["status"].eq("likely").any():
-            log.info("%s", settling(site.labels_needed()))
+        likely = 0 if lack else int(table["status"].eq("likely").sum())
+        if likely:
+            log.info("%s", settling(site.labels_needed(), likely))
     deliveries.write(table, site.given.guesses.task, found and found.content, site.observations["detection"].tolist())
     return table

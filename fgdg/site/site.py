@@ -247,8 +247,6 @@ class Site:
         accuracy = accuracy or estimated_accuracy(estimates, unknown, len(evidence))
         table = self.table(top_k=1)
         statuses = table["status"].value_counts()
-        known = table[table["label"].notna() & (table["status"] != "unknown") & (table["answer"] != NO_CLASS)]
-        sizes = known["status"].eq("sure").groupby(known["label"]).agg(["size", "sum"])
         audited = self.audit(audit)
         paths = self.observations["path"]
         assessment = Assessment(
@@ -268,10 +266,7 @@ class Site:
             max_error=answerer.max_error,
             thresholds={name: None if cut == math.inf else cut for name, cut in thresholds._asdict().items()},
             statuses=dict.fromkeys([*STATUSES, LABELLED], 0) | {name: int(size) for name, size in statuses.items()},
-            classes={
-                name: {"images": size, "sure": sure}
-                for name, size, sure in sizes.sort_values("size", ascending=False, kind="stable").itertuples()
-            },
+            classes=_class_sizes(table),
             adapted_to=self.model.task.adapted_to,
             to_label=paths[self.next_round(ask, audit)].tolist(),
             audit=paths[audited].tolist(),
@@ -320,3 +315,11 @@ class Site:
         if self._taught is None or self._taught[0] != lessons:
             self._taught = lessons, teach(self.given, teaching)
         return self._taught[1]
+
+
+def _class_sizes(table: pd.DataFrame) -> dict[str, dict[str, int]]:
+    """The commonest class first."""
+    known = table[(table["status"] != "unknown") & (table["answer"] != NO_CLASS)]
+    marks = pd.DataFrame({"images": 1, "sure": known["status"] == "sure", LABELLED: known["status"] == LABELLED})
+    sizes = marks.groupby(known["label"]).sum().sort_values("images", ascending=False, kind="stable")
+    return {str(name): {str(key): int(count) for key, count in row.items()} for name, row in sizes.iterrows()}

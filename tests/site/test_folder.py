@@ -94,6 +94,8 @@ def test_a_longer_audit_keeps_its_labels_and_a_workbook_is_read(sites):
     found = fgdg.assess(sites.model, sites.alike, output="out", labels="out", audit=60)
     assert (found["audited"], found["audit_open"], Path("out/audit_1.xlsx").exists()) == (40, 20, True)
     assert pd.read_csv("out/audit.csv")["label"].notna().tolist() == [True] * 40 + [False] * 20
+    fgdg.assess(sites.model, sites.alike, labels="out", **SMALL)
+    assert len(pd.read_csv("out/audit.csv")) == 60
 
 
 def test_a_table_filled_in_under_another_column_is_not_replaced(sites):
