@@ -5,6 +5,7 @@ The features and images are made up. Whatever has its peak memory measured runs 
 
 import argparse
 import logging
+import math
 import os
 import resource
 import tempfile
@@ -12,6 +13,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -129,31 +131,46 @@ def _backbone() -> torch.nn.Module:
     return torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(4), torch.nn.Flatten(), torch.nn.Linear(48, _WIDTH))
 
 
-def _photograph(folder: Path, count: int, classes: int) -> list[str]:
-    """Small JPEG files from 20 cameras, in bursts of three: a class's pattern, another for each burst, and noise."""
-    draws = np.random.default_rng(0)
-    patterns = draws.integers(0, 128, (classes, 4, 4, 3)).repeat(2, 1).repeat(2, 2)
-    files = [str(folder / f"{place}.jpg") for place in range(count)]
-    for burst, start in enumerate(range(0, count, 3)):
-        scene = patterns[burst % classes] + draws.integers(0, 120, (8, 8, 3))
-        for frame, file in enumerate(files[start : start + 3]):
+def _photograph(folder: Path, bursts: range) -> list[str]:
+    """Three small JPEG files for each burst, from 20 cameras: a class's pattern, the burst's own, and noise."""
+    patterns = np.random.default_rng(0).integers(0, 128, (_SITE_CLASSES, 4, 4, 3)).repeat(2, 1).repeat(2, 2)
+    files = []
+    for burst in bursts:
+        draws = np.random.default_rng([1, burst])
+        scene = patterns[burst % _SITE_CLASSES] + draws.integers(0, 120, (8, 8, 3))
+        for frame in range(3):
             exif = Image.Exif()
             exif[Base.Model] = f"camera {burst % 20}"
             exif[Base.DateTime] = f"{datetime(2024, 1, 1) + timedelta(minutes=burst, seconds=frame):%Y:%m:%d %H:%M:%S}"
-            Image.fromarray((scene + draws.integers(0, 8, scene.shape)).astype(np.uint8)).save(file, exif=exif)
+            files.append(str(folder / f"{3 * burst + frame}.jpg"))
+            Image.fromarray((scene + draws.integers(0, 8, scene.shape)).astype(np.uint8)).save(files[-1], exif=exif)
+    return files
+
+
+def _cached(ckpt: Path, folder: Path, bursts: range) -> list[str]:
+    """New photographs, with all in the cache that an earlier command would have left there."""
+    from fgdg.images.observations import observe
+    from fgdg.images.pictures import thumbnails
+
+    torch.set_num_threads(1)
+    files = _photograph(folder, bursts)
+    fgdg.load_model(ckpt, backbone=_backbone()).embed(files, batch_size=512)
+    thumbnails(files, observe(files)["content"].tolist())
     return files
 
 
 def _assess(ckpt: Path, files: list[str], output: Path) -> dict[str, float]:
-    """The seconds of `assess`, of a round and of saving a label, and the bursts that were found."""
+    """The seconds of the two steps of `assess`, of saving a label and of a round, and the bursts that were found."""
+    from fgdg.site.assess import write_folder
     from fgdg.site.opening import open_site
     from fgdg.site.store import ASKED
 
     model = fgdg.load_model(ckpt, backbone=_backbone())
     fgdg.assess(model, files[:300], output=output / "warm")  # Imports would hide how the rest grows.
     start = time.perf_counter()
-    found = {"bursts": fgdg.assess(model, files, output=output)["bursts"], "assess": time.perf_counter() - start}
     with open_site(model, files, folder=output) as site:
+        bursts = write_folder(site, 30, 100, {}, renew=False)["bursts"]
+        found = {"bursts": bursts, "assess": time.perf_counter() - start}
         saving = []
         for row in site.next_round(12):
             start = time.perf_counter()
@@ -165,11 +182,14 @@ def _assess(ckpt: Path, files: list[str], output: Path) -> dict[str, float]:
 
 
 def _assessing(scratch: Path, images: int) -> list[Ratio]:
-    files = _photograph(scratch, images, _SITE_CLASSES)
-    sources = files[:6000:3]
-    rows = pd.DataFrame({"path": sources, "label": (np.arange(len(sources)) % _SITE_CLASSES).astype(str)})
+    count = math.ceil(images / 3)
+    sources = range(count, count + 5 * _SITE_CLASSES)
+    labels = [str(burst % _SITE_CLASSES) for burst in sources]
+    rows = pd.DataFrame({"path": _photograph(scratch, sources)[::3], "label": labels})
     run = fgdg.fit(rows, backbone=_backbone(), output=scratch / "runs", figures=False, **_SMALL)
-    run.model.predict(files, batch_size=512)
+    parts = [range(start, min(count, start + 1000)) for start in range(0, count, 1000)]
+    with ProcessPoolExecutor(min(4, os.cpu_count() or 1), get_context("spawn")) as pool:
+        files = [file for part in pool.map(partial(_cached, run.checkpoint, scratch), parts) for file in part][:images]
     many, peak = _alone(_assess, run.checkpoint, files, scratch / "many")
     few, _ = _alone(_assess, run.checkpoint, files[: images // 10], scratch / "few")
     name = f"assess on {images:,} / {images // 10:,} cached images, in {many['bursts']:,} / {few['bursts']:,} bursts"

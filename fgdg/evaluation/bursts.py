@@ -62,9 +62,10 @@ def find_bursts(table: pd.DataFrame, bursts: Bursts = "auto", groups: ArrayLike 
         seconds = (frames["time"] - pd.Timestamp(0)).dt.total_seconds().to_numpy()
         camera = pd.factorize(frames["camera"])[0]
         seconds = np.where(_stopped_clock(camera, seconds), np.nan, seconds)
-        links.append(first[_close_in_time(camera, seconds, pixels, bursts)])
+        timed = _close_in_time(camera, seconds, pixels, bursts)
+        links.append(first[timed])
         pause = _VISIT if bursts == "auto" else bursts
-        links.append(first[near_copies(pixels, seconds, pause)])
+        links.append(first[near_copies(pixels, seconds, pause, _components(timed, len(first)))])
     return _components(np.concatenate(links), len(table))
 
 

@@ -38,13 +38,16 @@ _PLAIN = 0.3
 _LEAF, _TREES = 1024, 4
 
 
-def near_copies(pixels: np.ndarray, seconds: np.ndarray | None = None, pause: float = 0) -> np.ndarray:
+def near_copies(
+    pixels: np.ndarray, seconds: np.ndarray | None = None, pause: float = 0, known: np.ndarray | None = None
+) -> np.ndarray:
     """Pairs (P, 2) that tie together the thumbnails (N, S, S, 3) of each picture.
 
     Args:
         pixels: One as plain as a ramp or a single edge is never paired.
         seconds: (N), when each was taken, or NaN.
         pause: Two that were taken further apart than this are of two moments, however alike they look.
+        known: (N) numbers. Those of one number are together already, which spares comparing them.
     """
     usable = np.flatnonzero(_described(pixels, _structure).numpy() > _PLAIN)
     seconds = np.full(len(pixels), np.nan) if seconds is None else seconds
@@ -56,6 +59,8 @@ def near_copies(pixels: np.ndarray, seconds: np.ndarray | None = None, pause: fl
         neighbours = usable[places]
         wanted = distances <= _CANDIDATE * distances[:, -1:] if len(usable) > _NEIGHBOURS else distances < np.inf
         wanted &= ~(np.abs(seconds[neighbours] - seconds[usable, None]) > pause)
+        if known is not None:
+            wanted &= known[neighbours] != known[usable, None]
         apart = np.zeros_like(wanted)
         if len(usable) > _CROWD:
             crowd = distances[:, _CROWD - 1]
