@@ -28,6 +28,7 @@ def edit(file, row, label):
     return table["path"][row]
 
 
+@pytest.mark.slow
 def test_each_round_asks_for_other_images_and_every_table_is_kept(sites):
     asked = [fgdg.assess(sites.model, sites.tinted, **SMALL)["to_label"]]
     audit = pd.read_csv("out/audit.csv")["path"].tolist()

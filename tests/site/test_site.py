@@ -19,6 +19,7 @@ def answer(site, sites, rows, chosen):
     return site.label(rows, site.observations["path"][rows].map(sites.truth).tolist(), chosen)
 
 
+@pytest.mark.slow
 def test_the_commands_give_the_rounds_and_figures_of_the_site(sites):
     pile = [sites.tinted, sites.novel]
     with open_site(sites.model, pile, folder="out") as site:
