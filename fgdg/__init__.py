@@ -8,11 +8,11 @@ from fgdg.version import __version__
 
 if TYPE_CHECKING:
     from fgdg.api import check, fit, load_model, load_run
-    from fgdg.model.export import export
     from fgdg.model.zero_shot import zero_shot
     from fgdg.reports.report import report
     from fgdg.site.adapt import adapt
     from fgdg.site.assess import assess
+    from fgdg.site.export import export
     from fgdg.site.predict import predict
     from fgdg.sweeps.sweep import sweep
     from fgdg.training.calibrate import calibrate

@@ -28,7 +28,7 @@ MODULES = {
     "download": "fgdg.data.download",
     "evaluate": "fgdg.training.evaluate",
     "explain": "fgdg.training.explain",
-    "export": "fgdg.model.export",
+    "export": "fgdg.site.export",
     "predict": "fgdg.site.predict",
     "report": "fgdg.reports.report",
     "sweep": "fgdg.sweeps.sweep",

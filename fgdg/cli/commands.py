@@ -62,10 +62,11 @@ def export(ckpt: str, *, output: str = "model.onnx", **options: Any) -> None:
 
     Args:
         ckpt: The best.ckpt or last.ckpt of a run.
-        output: The ONNX file to write.
+        output: The ONNX file to write. Its metadata also goes into a JSON file beside it.
     """
     file, difference = function("export")(ckpt, output, **options)
-    print(f"wrote {file}; ONNX Runtime is within {difference:.1e} of torch at batch sizes 1 and 5", file=sys.stderr)
+    written = f"wrote {file} and {file.with_suffix('.json').name}"
+    print(f"{written}; ONNX Runtime is within {difference:.1e} of torch at batch sizes 1 and 5", file=sys.stderr)
 
 
 def zero_shot(*classes: str, output: str = "zero_shot.ckpt", **options: Any) -> None:

@@ -16,6 +16,7 @@ from torchvision.transforms import v2
 from fgdg.images.augment import augmentation, find_transform, seeded_transforms, transformed
 from fgdg.images.cache import cached
 from fgdg.images.inputs import ImageInput, Region, open_image
+from fgdg.images.reading import side_in_register
 from fgdg.images.rendering import Rendering
 from fgdg.images.task import Task
 
@@ -23,6 +24,8 @@ Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's sides."""
 
 _WIDEST = math.log(4 / 3)
+_GAP = 3
+"""A file may be decoded at this many times the view's size. The resize then hides that it was not decoded whole."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,18 @@ class Views:
         return cls(task.image_size, task.test_crop, rendering=Rendering.stored(task.rendering))
 
     def evaluation(self, source: ImageInput) -> Tensor:
-        """The centre of the image, squashed to a square."""
+        """The centre of the image, squashed to a square: what an ordinary decoder and a bilinear resize give."""
 
         def centre() -> Image.Image:
             margin = (1 - self.test_crop) / 2
-            image = open_image(source, math.ceil(self.size / self.test_crop), self.rendering)
+            side = math.ceil(_GAP * self.size / self.test_crop)
+            if isinstance(source, str | os.PathLike):
+                side = side_in_register(Path(source), side)
+            image = open_image(source, side, self.rendering)
             return self._cropped(image, (margin, margin, 1 - margin, 1 - margin))
 
-        return v2.functional.pil_to_tensor(self._cached(source, f"centre {self.size} {self.test_crop}", centre))
+        recipe = f"centre {self.size} {self.test_crop} from {_GAP} times"
+        return v2.functional.pil_to_tensor(self._cached(source, recipe, centre))
 
     def training(self, source: ImageInput, seed: int) -> Tensor:
         """A random crop, flipped and augmented. The seed decides it, whichever worker loads it."""

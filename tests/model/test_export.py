@@ -23,7 +23,7 @@ def resnet(fgdg_run, on_moths):
 def test_the_file_alone_gives_the_models_answers(request, tmp_path, moths, run, scans):
     run, file = request.getfixturevalue(run), tmp_path / "new" / "model.onnx"
     main(["export", str(run.best), "--output", str(file)])
-    assert list(file.parent.iterdir()) == [file]
+    assert set(file.parent.iterdir()) == {file, file.with_suffix(".json")}
     onnx.checker.check_model(file, full_check=True)
     nodes = onnx.load(file).graph.node
     assert sum(node.op_type == "Scan" for node in nodes) == scans
@@ -33,6 +33,7 @@ def test_the_file_alone_gives_the_models_answers(request, tmp_path, moths, run, 
     session, model = onnxruntime.InferenceSession(file), fgdg.load_model(run.best)
     metadata = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
     assert (metadata["format"], metadata["classes"]) == (1, run.results["classes"])
+    assert json.loads(file.with_suffix(".json").read_text()) == metadata
     steps, paths = metadata["preprocessing"], sorted(moths.rglob("000.png"))[:5]
 
     def prepared(path):
@@ -42,7 +43,8 @@ def test_the_file_alone_gives_the_models_answers(request, tmp_path, moths, run, 
 
     images, table = np.stack([prepared(path) for path in paths]), model.predict(paths)
     for count in (1, 5):
-        logits, probabilities = session.run(None, {"images": images[:count]})
+        logits, probabilities, novelty, _ = session.run(None, {"images": images[:count]})
+        np.testing.assert_allclose(novelty, table["novelty"][:count], atol=1e-3)
         np.testing.assert_allclose(logits, model(torch.from_numpy(images[:count])).detach(), atol=1e-3)
         np.testing.assert_allclose(probabilities.max(1), table["probability"][:count], atol=1e-5)
 
@@ -58,7 +60,7 @@ def test_the_scan_is_one_loop_for_any_length_states_and_batch():
             return y, -y
 
     u = torch.randn(5, 300, e)
-    graph = export._traced(Scan().eval(), u[:2])
+    graph = export._traced(Scan().eval(), u[:2], ["y", "opposite"])
     assert len(graph.graph.node) < 100
     session = onnxruntime.InferenceSession(graph.SerializeToString())
     for count in (1, 5):
@@ -69,9 +71,9 @@ def test_the_scan_is_one_loop_for_any_length_states_and_batch():
 def test_a_graph_that_disagrees_is_not_written(resnet, refused, tmp_path, monkeypatch):
     traced = export._traced
 
-    def off_by_a_little(classifier, images):
+    def off_by_a_little(classifier, *arguments):
         classifier.model.head.bias.data += 0.002
-        return traced(classifier, images)
+        return traced(classifier, *arguments)
 
     monkeypatch.setattr(export, "_traced", off_by_a_little)
     (tmp_path / "model.onnx").write_text("earlier")
@@ -87,5 +89,5 @@ def test_the_checkpoint_cannot_be_the_output(trained, refused):
 def test_a_model_whose_shapes_follow_its_batch_is_exported(name, tmp_path):
     """ARM's groups depend on the number of images, and GMoE's experts get as many tokens as choose them."""
     model = build(METHODS[name], **{"ARM": {"arm_group": 3}, "GMoE": {"gmoe_experts": 2}}[name]).eval()
-    session, images = onnxruntime.InferenceSession(export.export(model, tmp_path / "a.onnx").file), batch_of().images
+    session, images = onnxruntime.InferenceSession(fgdg.export(model, tmp_path / "a.onnx").file), batch_of().images
     np.testing.assert_allclose(session.run(None, {"images": images.numpy()})[0], model(images).detach(), atol=1e-4)

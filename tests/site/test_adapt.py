@@ -8,7 +8,7 @@ import fgdg
 from fgdg.cli import main
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.methods.base.loading import restore_method
-from fgdg.model.export import export
+from fgdg.site.export import export
 
 
 def test_without_labels_it_gains_under_a_shift_and_changes_only_the_head(sites, tmp_path):
