@@ -47,3 +47,15 @@ def test_a_loader_that_does_not_number_its_images_is_refused():
     images, fine, *_ = batch_of()
     with pytest.raises(FgdgError, match="does not say which is which"):
         trainer_with().fit(build(MMLD), DataLoader(TensorDataset(images, fine), 3))
+
+
+def test_an_image_that_is_lost_during_a_run_keeps_its_place(place_images, tmp_path):
+    place_images(tmp_path, [f"{name}/{number}.png" for name in "ab" for number in range(4)])
+    data = Folder(tmp_path, image_size=16, batch_size=4, num_workers=0, selection="last", unreadable="skip")
+    model = build(MMLD, task=data.task)
+    trainer_with(max_steps=1).fit(model, datamodule=data)
+    images = TrainingSet(model)
+    before = images.describe(lambda batch: batch.flatten(1))
+    (tmp_path / data.rows["path"].iloc[2]).unlink()
+    after = images.describe(lambda batch: batch.flatten(1))
+    assert (after == before).all(1).tolist() == [place != 2 for place in range(8)]

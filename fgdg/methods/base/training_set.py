@@ -73,7 +73,10 @@ class TrainingSet:
             batches = (take(whole, rows) for rows in own.split(_AT_ONCE))
         else:
             batches = Loaders(self._source, Batching(_AT_ONCE), workers=self._workers).evaluation(self.ids.numpy())
-        return rows_over(self._model, batches, function).compute()[0]
+        values, labels = rows_over(self._model, batches, function).compute()
+        described = values.mean(0).repeat(len(self), 1)  # An image that can no longer be read must keep its place.
+        described[torch.searchsorted(self.ids, labels[:, 2].contiguous())] = values
+        return described
 
 
 class WithTrainingSet(Method, register=False):
