@@ -55,19 +55,17 @@ class Ridge:
         # What a prior adds to every class alike decides nothing.
         self.prior = None if prior is None else (prior - prior.mean(0)).double()
 
-    def solve(self, strength: float) -> Head:
-        """The head whose outputs estimate the one-hot labels."""
-        return self._head(self._weight(strength), 1.0)
-
     def classifier(self, strength: float) -> Head:
-        """That head, scaled so that its outputs are logits.
+        """The head of that strength, scaled so that its outputs are logits.
 
         A stronger penalty shrinks the outputs. The scale undoes that: on the training rows, what the features add to
         the true class's logit is log(classes) + 3 on average, which is a probability of about 0.95.
         """
         weight = self._weight(strength)
         added = (weight * self.with_labels).sum().item()
-        return self._head(weight, (math.log(len(self.shares)) + 3) / max(added, 1e-3))
+        scale = (math.log(len(self.shares)) + 3) / max(added, 1e-3)
+        bias = self.shares - weight @ self.mean.double()
+        return Head((scale * weight).float(), (scale * bias).float())
 
     def _weight(self, strength: float) -> Tensor:
         """W. Along the principal axes, the problem falls apart into one for each axis."""
@@ -79,7 +77,3 @@ class Ridge:
         pulled = self.prior @ self.axes * inverse
         trust = ((pulled * self.along_axes).sum() / (pulled * explained).sum().clamp(min=1e-30)).clamp(min=0)
         return (self.along_axes - trust * explained) * inverse @ self.axes.T + trust * self.prior
-
-    def _head(self, weight: Tensor, scale: float) -> Head:
-        bias = self.shares - weight @ self.mean.double()
-        return Head((scale * weight).float(), (scale * bias).float())

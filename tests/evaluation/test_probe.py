@@ -28,9 +28,11 @@ def test_ridge_is_scikit_learns(width, strength):
     rows, shares = views.flatten(0, 1).double().numpy(), (weights.repeat(2) / (2 * weights.sum())).numpy()
     variance = np.cov(rows.T, aweights=shares, bias=True).diagonal().mean()
     expected = ReferenceRidge(strength * variance).fit(rows, one_hot(fine.repeat(2)), shares)
-    head = Ridge(views, fine, weights, 3).solve(strength)
-    np.testing.assert_allclose(head.weight, expected.coef_, atol=1e-4)
-    np.testing.assert_allclose(head(features), expected.predict(features), atol=1e-3)
+    added = (rows - shares @ rows) @ expected.coef_.T
+    scale = (np.log(3) + 3) / (shares @ added[np.arange(len(rows)), fine.repeat(2)])
+    head = Ridge(views, fine, weights, 3).classifier(strength)
+    np.testing.assert_allclose(head.weight / scale, expected.coef_, atol=1e-4)
+    np.testing.assert_allclose(head(features) / scale, expected.predict(features), atol=1e-3)
 
 
 @pytest.mark.parametrize("width", [12, 40])
@@ -49,10 +51,11 @@ def test_a_prior_is_trusted_as_far_as_gradient_descent_finds(width):
 
     optimizer.step(loss)
     solved, plain, misled = (
-        Ridge(features[None], fine, torch.ones(12), 3, head).solve(2).weight for head in (centres, None, -centres)
+        Ridge(features[None], fine, torch.ones(12), 3, head).classifier(2).weight for head in (centres, None, -centres)
     )
     assert trust > 0
-    torch.testing.assert_close(solved, weight.detach().float(), atol=1e-4, rtol=0)
+    scale = (np.log(3) + 3) / (centred @ weight.T)[range(12), fine].mean().item()
+    torch.testing.assert_close(solved / scale, weight.detach().float(), atol=1e-4, rtol=0)
     torch.testing.assert_close(misled, plain)
 
 
