@@ -85,7 +85,7 @@ class Moved(NamedTuple):
 
 def moved_features(study: Study, anchors: list[str]) -> Moved:
     """Move the features of these source files. Every call draws the same directions."""
-    source, metric = ~study.outputs.rows["target"].to_numpy(), study.model.metric
+    source, metric = ~study.outputs.rows["target"].to_numpy(), study.metric
     rows, features = study.outputs.rows[source].reset_index(drop=True), study.outputs.features[source]
     if metric is not None:
         features = metric.embed(features)

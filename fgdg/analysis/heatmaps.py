@@ -21,13 +21,13 @@ from fgdg.analysis.drawing import (
 )
 from fgdg.analysis.study import Study, in_turns
 from fgdg.errors import FgdgError, require
-from fgdg.methods import Method
+from fgdg.model.model import Model
 from fgdg.model.passes import evaluating
 
 _COLUMNS = 8
 
 
-def grad_cam(model: Method, images: Tensor, classes: Tensor | None = None, *, stage: int | None = None) -> Tensor:
+def grad_cam(model: Model, images: Tensor, classes: Tensor | None = None, *, stage: int | None = None) -> Tensor:
     """Where a stage's map speaks for a class. It works in inference mode too, and leaves no gradient in the model.
 
     Args:
@@ -60,7 +60,7 @@ def grad_cam(model: Method, images: Tensor, classes: Tensor | None = None, *, st
     return heat / heat.amax((1, 2), keepdim=True).clamp_min(torch.finfo(heat.dtype).tiny)
 
 
-def checked_stage(model: Method, stage: int | None) -> int:
+def checked_stage(model: Model, stage: int | None) -> int:
     """The stage, counted from 1. None stands for the last."""
     if not (count := len(model.backbone.widths)):
         raise FgdgError(f"Grad-CAM needs feature maps, and the backbone {model.backbone.name} has no stages")

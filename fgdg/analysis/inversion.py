@@ -81,7 +81,7 @@ def _changed(images: Tensor, colours: list[Tensor], bends: list[Tensor]) -> Tens
 
 def _row(study: Study, file: str, label: str, wanted: Tensor) -> tuple[list[Tile], dict[str, Any]]:
     model = study.model
-    embed = torch.Tensor.float if model.metric is None else model.metric.embed
+    embed = torch.Tensor.float if study.metric is None else study.metric.embed
     with torch.inference_mode(False), evaluating(model):
         image, wanted = study.images([file])[0].to(model.device), embed(wanted.to(model.device).clone())
         made, covered = invert(lambda images: embed(model.head_input(images)), image, wanted)

@@ -14,6 +14,7 @@ from fgdg.errors import FgdgError, require, setting
 from fgdg.evaluation.outputs import Outputs
 from fgdg.images.inputs import ImageInput
 from fgdg.methods import Method
+from fgdg.model.model import Model
 from fgdg.model.passes import evaluating, pass_over, read_batches
 from fgdg.ops.style import Style, style_of
 
@@ -37,7 +38,8 @@ class Study:
     """A trained model and its data. Features are computed once, when the first figure asks for them.
 
     Args:
-        model: It is left as it was found, and so is every random generator.
+        model: It is left as it was found, and so is every random generator. Only a `Method`, as `load_studies` gives,
+            shows what its training made, such as HSSH's styles.
         data: Its sources and targets. A domain that is not on disk is left out.
         name: What the figures call the model. By default, its method.
         images: The size of the sample. By default 8 images a class, and from 320 to 1600.
@@ -46,7 +48,7 @@ class Study:
 
     def __init__(
         self,
-        model: Method,
+        model: Model,
         data: DomainData,
         *,
         name: str | None = None,
@@ -55,6 +57,7 @@ class Study:
     ) -> None:
         require(images is None or images >= 8, "the number of images in the figures", images, "at least 8")
         self.model, self.task, self.name = model, model.task, name or model.method_name
+        self.metric = model.metric if isinstance(model, Method) else None
         self._data, self._known = data, predictions
         self._inputs: dict[str, ImageInput] = {}
         """What each name in a column `file` stands for: a file, a box in one, or an item of a Dataset."""
@@ -66,7 +69,7 @@ class Study:
         widths = [self.model.head.in_features, *(2 * width for width in self.model.backbone.widths)]
 
         def described(images: Tensor) -> Tensor:
-            styles = []
+            styles: list[Tensor] = []
 
             def keep_style(_: int, maps: Tensor) -> Tensor:
                 styles.extend(style_of(maps))
@@ -149,7 +152,8 @@ class Study:
         return [self._inputs.get(file, file) for file in files]
 
     def _run(self, rows: pd.DataFrame) -> Outputs:
-        shared = self.model.hparams["freeze_backbone"]  # No other run has a trained backbone's features.
+        # No other run has a trained backbone's features.
+        shared = isinstance(self.model, Method) and self.model.hparams["freeze_backbone"]
         outputs, problems = self.model.run(self._inputs_of(rows["file"]), BATCH, rows, store=shared)
         _check_readable(list(problems.values()), len(rows))
         return Outputs(outputs.rows.drop(columns="input"), outputs.features, outputs.head)

@@ -11,8 +11,8 @@ import torch
 from matplotlib.text import Text
 from sklearn.metrics import confusion_matrix as sklearn_confusions
 
-from fgdg import analysis
-from fgdg.analysis.augmentations import sample_directions
+from fgdg import analysis, load_model
+from fgdg.analysis.augmentations import anchors_of, moved_features, sample_directions
 from fgdg.analysis.disk import place_in_disk
 from fgdg.analysis.neighbours import neighbour_shares
 from fgdg.data import Folder
@@ -40,6 +40,14 @@ def test_confusions_are_sklearns_in_the_order_of_the_groups(study, trained):
     pairs = analysis.confused_pairs(study).numbers["models"][0]["pairs"]
     assert [pair["n"] for pair in pairs] == [count for _, count in Counter(mistakes).most_common(6)]
     assert all(Counter(mistakes)[pair["label"], pair["predicted"]] == pair["n"] for pair in pairs)
+
+
+def test_a_loaded_model_can_be_studied(study, trained, moths):
+    plain = analysis.Study(
+        load_model(trained.best), Folder(moths, targets=["woodcut"], image_size=study.task.image_size)
+    )
+    assert plain.top1 == study.top1
+    assert len(moved_features(plain, anchors_of(plain)).moved)
 
 
 def test_a_mistaken_image_is_never_the_example_of_its_class(trained):
