@@ -37,7 +37,10 @@ class Parser(jsonargparse.ArgumentParser):
                 if option not in known:
                     self.refuse_option(option)
         # jsonargparse lets None through whatever the type, but checks the word for it.
-        return self.parse_object({name: "null" if value is None else value for name, value in settings.items()})
+        checked = self.parse_object({name: "null" if value is None else value for name, value in settings.items()})
+        for name, value in settings.items():
+            require(value is not None or checked[name] != "null", name, "null", "text")
+        return checked
 
     def refuse_option(self, name: str) -> NoReturn:
         """Say that there is no such setting."""
