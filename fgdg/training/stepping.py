@@ -40,7 +40,7 @@ def fit(settings: Settings) -> Run:
     with ExitStack() as held, short_errors(trainer):
         checkpoints.folder = _take_folder(job, trainer, held)
         attach_folder(trainer, checkpoints.folder, settings.trainer["logger"])
-        file = resumed and resuming.with_optimiser(resumed)
+        file = resuming.with_optimiser(resumed) if resumed else None
         settings.checkpoint = resumed = None  # Lightning reads the file again, and this copy is large.
         trainer.fit(model, datamodule=data, ckpt_path=file, weights_only=True)
         best, found = _score_best(job, trainer, checkpoints.folder / "best.ckpt")

@@ -22,12 +22,13 @@ from fgdg.formats.files import plain
 from fgdg.formats.settings import TRAINER_SETTINGS
 from fgdg.methods.base.scoring import Scores
 from fgdg.model.loading import choose_device
+from fgdg.training.recipes import as_list
 
 
 def build_trainer(arguments: dict[str, Any], training: bool) -> tuple[Trainer, Checkpoints]:
     """A Trainer with the user's callbacks and the run's own. It has no logger until the run has a folder."""
     _check(arguments, training)
-    checkpoints, callbacks = Checkpoints(), _as_list(arguments["callbacks"])
+    checkpoints, callbacks = Checkpoints(), as_list(arguments["callbacks"])
     has_bar = arguments["enable_progress_bar"] is False or any(isinstance(each, ProgressBar) for each in callbacks)
     callbacks += [Scores(), EpochLines(), checkpoints, *([] if has_bar else [Bar()])]
     own: dict[str, Any] = {"callbacks": callbacks, "logger": False, "enable_checkpointing": True}
@@ -60,7 +61,7 @@ def run_loggers(folder: Path, given: Any) -> list[Logger]:
     """TensorBoard in `folder`, and the user's loggers as well, unless `given` is False."""
     if given is False:
         return []
-    others = [each for each in _as_list(given) if isinstance(each, Logger)]
+    others = [each for each in as_list(given) if isinstance(each, Logger)]
     return [TensorBoardLogger(folder, name="", version="", default_hp_metric=False), *others]
 
 
@@ -119,7 +120,3 @@ def _check(arguments: dict[str, Any], training: bool) -> None:
 
 def _change_it() -> str:
     return f"change the setting of {setting('trainer')} that this names"
-
-
-def _as_list(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]

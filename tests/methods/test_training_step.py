@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -38,6 +38,21 @@ def test_a_plain_trainer_fits_a_user_s_loader(method, columns, tmp_path):
     val = Checkpoint.read(loaded.checkpoint_file).val
     assert val["n"] == 9
     assert val["top1"] == pytest.approx((logits.argmax(1) == batch.fine).float().mean().item())
+
+
+def test_a_plain_trainer_stops_early_on_a_score_and_then_tests(tmp_path):
+    batch = batch_of()
+    own = loader(batch.images, batch.fine)
+    model = build(ERM, average_from="swad")
+    stop = EarlyStopping("val/top1", mode="max", min_delta=1, patience=1)
+    keep = ModelCheckpoint(tmp_path, monitor="loss/total_epoch")
+    trainer = trainer_with(stop, keep, max_epochs=9, num_sanity_val_steps=1, accumulate_grad_batches=2)
+    trainer.fit(model, own, own)
+    assert trainer.global_step == 2
+    (tested,) = trainer.test(model, own, ckpt_path="best", verbose=False)
+    best = Checkpoint.read(keep.best_model_path)
+    assert tested["test/top1"] == pytest.approx(best.val["top1"])
+    assert model.temperature == best.val["temperature"]
 
 
 def test_a_user_s_bytes_and_names_train_as_a_batch_does():

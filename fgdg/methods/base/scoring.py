@@ -16,6 +16,7 @@ from fgdg.evaluation.outputs import Outputs
 from fgdg.evaluation.scores import Evaluation, logged_scores, score
 from fgdg.model.model import Model
 from fgdg.model.passes import evaluating
+from fgdg.ops import ranks
 
 
 class Rows(Metric):
@@ -30,7 +31,8 @@ class Rows(Metric):
         self.add_state("labels", [], dist_reduce_fx="cat")
 
     def update(self, values: Tensor, batch: Batch) -> None:
-        """Take in the values (B, D) of a batch."""
+        """Take in the values (B, D) of a batch. They stay on a GPU only if ranks must exchange them there."""
+        values = values if ranks.world_size() > 1 else values.cpu()
         self.values.append(values)
         self.labels.append(torch.stack([batch.fine, batch.domain, batch.ids], 1).to(values.device))
 
@@ -99,7 +101,7 @@ class Scores(Callback):
         self._rows.update(outputs["features"], outputs["batch"])
 
     on_test_epoch_start = on_validation_epoch_start
-    on_test_batch_end = on_validation_batch_end
+    on_test_batch_end: Any = on_validation_batch_end
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         """Score, calibrate and log."""
