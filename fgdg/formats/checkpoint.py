@@ -223,7 +223,8 @@ def _upgrade_format_1(record: dict[str, Any]) -> None:
     record["format"] = FORMATS["checkpoint"]
     record["plain_classifier"] = record.get("plain_classifier", False) or name in _PLAIN_IN_FORMAT_1
     record["look"] = 1.0
-    record["feature_length"] = 10 if arguments.get("class_names") == "only" else None
-    record["precision"] = arguments["precision"] if "class_names" in arguments else "float32"
+    is_probe = {"strength", "precision", "class_names"} <= arguments.keys()
+    record["feature_length"] = 10 if is_probe and arguments["class_names"] == "only" else None
+    record["precision"] = arguments["precision"] if is_probe else "float32"
     record["temperature"] = (record["val"] or {}).get("temperature")
     record.setdefault("blueprint", None)

@@ -25,8 +25,12 @@ def open_model(model: Model | str | Path, device: str = "auto") -> Model:
 def load_model(ckpt: str | Path, *, backbone: nn.Module | None = None) -> Model:
     """The trained model in a file. `fgdg.load_model` describes the arguments."""
     checkpoint = Checkpoint.read(ckpt)
-    method = None if checkpoint.record["plain_classifier"] else METHODS.require(checkpoint.method["name"])
-    return restore(checkpoint, method, backbone)
+    name = checkpoint.method["name"]
+    if not checkpoint.record["plain_classifier"]:
+        return restore(checkpoint, METHODS.require(name), backbone)
+    # A user's class may do more than a checkpoint can tell. Unless some method is imported, looking would import all.
+    own = METHODS.find(name) if "." in name and METHODS else None
+    return restore(checkpoint, own, backbone)
 
 
 def restore(checkpoint: Checkpoint, method: Any = None, backbone: nn.Module | None = None) -> Any:

@@ -5,7 +5,9 @@ import pytest
 import torch
 
 import fgdg
+from fgdg.extensions import is_stock
 from fgdg.formats.checkpoint import Checkpoint
+from fgdg.methods import ERM
 from fgdg.methods.base.loading import restore_method
 from fgdg.model.model import Model
 from tests.methods.support import METHODS, build
@@ -30,9 +32,33 @@ def test_a_loaded_model_is_plain_unless_it_predicts_through_layers_of_its_own(na
     method = build(METHODS[name]).eval()
     method.put_into(Checkpoint.begin(method.description(), 0)).write(tmp_path / "model.ckpt")
     model = fgdg.load_model(tmp_path / "model.ckpt")
-    assert type(model) is (METHODS[name] if name in WITH_OWN_LAYERS else Model)
+    assert method.is_plain == (name not in WITH_OWN_LAYERS)
+    assert type(model) is (Model if method.is_plain and is_stock(type(method)) else type(method))
     images = torch.rand(3, 3, 32, 32)
     torch.testing.assert_close(model(images), method(images), rtol=0, atol=0)
+
+
+class Dilated(ERM):
+    def __init__(self, class_names="only", **kwargs):
+        super().__init__(**kwargs)
+        last = [layer for layer in self.backbone.modules() if isinstance(layer, torch.nn.Conv2d)][-1]
+        last.dilation = last.padding = (2, 2)
+
+
+def test_a_layer_whose_settings_were_changed_is_not_taken_for_a_plain_one():
+    without_bias = build(ERM)
+    without_bias.head.bias = None
+    assert not without_bias.is_plain
+    assert not build(Dilated).is_plain
+
+
+def test_a_file_of_format_1_opens_as_the_user_s_class_if_that_is_imported(tmp_path):
+    method = build(Dilated).eval()
+    checkpoint = method.put_into(Checkpoint.begin(method.description(), 0))
+    checkpoint.record.update(format=1, plain_classifier=True)
+    checkpoint.write(tmp_path / "model.ckpt")
+    images = torch.rand(3, 3, 32, 32)
+    torch.testing.assert_close(fgdg.load_model(tmp_path / "model.ckpt")(images), method(images), rtol=0, atol=0)
 
 
 def test_a_method_and_its_plain_model_share_their_cached_features(trained, moths, monkeypatch):

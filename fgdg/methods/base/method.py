@@ -429,7 +429,8 @@ class Method(Model, LightningModule):
         self.term_log.check()
         data = data_of(self.trainer)
         val = Scores.of(self.trainer).latest.val
-        self.put_into(Checkpoint.begin(self.description(), self.seed, data and data.description(), val, checkpoint))
+        described = None if data is None else data.description()
+        self.put_into(Checkpoint.begin(self.description(), self.seed, described, val, checkpoint))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Refuse weights whose logits stand for other classes. A checkpoint without an optimiser gets a fresh one."""
@@ -450,7 +451,8 @@ class Method(Model, LightningModule):
     def is_plain(self) -> bool:
         """Whether it predicts by the backbone and the head alone, as they were built here."""
         own = [cls for cls in type(self).__mro__ if cls not in Method.__mro__]
-        return all(_PREDICTING.isdisjoint(vars(cls)) for cls in own) and self._classifier_layers() == self._as_built
+        inherits = all(_PREDICTING.isdisjoint(vars(cls)) for cls in own)
+        return inherits and self._ends_linearly and self._classifier_layers() == self._as_built
 
     @property
     def depends_on_batch(self) -> bool:
@@ -509,9 +511,11 @@ class Method(Model, LightningModule):
     def _optimisers(self) -> dict[str, torch.optim.Optimizer]:
         return {"all": self.trainer.optimizers[0]}
 
-    def _classifier_layers(self) -> list[tuple[nn.Module, int]]:
+    def _classifier_layers(self) -> list[object]:
+        """The layers with their numbers of hooks, and those settings of the backbone that no weight shows."""
         layers = *self.backbone.modules(), *self.head.modules()
-        return [(layer, len(layer._forward_hooks) + len(layer._forward_pre_hooks)) for layer in layers]
+        hooks = [(layer, len(layer._forward_hooks) + len(layer._forward_pre_hooks)) for layer in layers]
+        return [*hooks, *(layer.extra_repr() for layer in self.backbone.modules())]
 
 
 def _drop_inputs(share: float, head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
