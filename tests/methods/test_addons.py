@@ -5,9 +5,9 @@ import torch
 from lightning.pytorch import Callback
 from torch.utils.data import DataLoader
 
-import fgdg
 from fgdg.data import Task
 from fgdg.errors import FgdgError
+from fgdg.formats.checkpoint import Checkpoint
 from fgdg.methods import ERM, FACT, MIRO
 from fgdg.methods.base.averaging import running_mean
 from tests.methods import support
@@ -59,7 +59,7 @@ def test_the_average_is_scored_and_saved_and_never_trained_on(fit, tmp_path):
     for key, value in expected.items():
         if value.is_floating_point() and not key.startswith("teacher."):
             expected[key] = torch.stack([plain.states[step][key] for step in (3, 4, 5, 6)]).mean(0)
-    for state in (model.state_dict(), record.validations[6], fgdg.load_model(tmp_path / "2.ckpt").state_dict()):
+    for state in (model.state_dict(), record.validations[6], Checkpoint.read(tmp_path / "2.ckpt").weights):
         torch.testing.assert_close(state, expected)
     resumed, _ = fit(FACT, tmp_path / "1.ckpt", average_from=0.4)
     torch.testing.assert_close(resumed.state_dict(), model.state_dict(), rtol=0, atol=0)

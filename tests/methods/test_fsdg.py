@@ -45,8 +45,7 @@ def test_fsdg_s_structure(fine):
 
 def test_fsdg_s_head_is_taken_over_only_with_its_neck():
     old, new = (FSDG(task=TASK, backbone="convnet").eval() for _ in range(2))
-    record = {"method": old.description(), "task": vars(TASK)}
-    checkpoint = Checkpoint({"fgdg": record, "state_dict": old.state_dict()})
+    checkpoint = old.put_into(Checkpoint.begin(old.description(), 0))
     assert [start_from(model, checkpoint) for model in (new, ERM(task=TASK, backbone="convnet"))] == [5, 0]
     images = batch_of().images
     torch.testing.assert_close(new(images), old(images))

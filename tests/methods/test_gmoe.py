@@ -52,8 +52,7 @@ def test_gmoe_has_its_published_size():
 
 def test_gmoe_starts_from_a_plain_transformer_and_answers_each_image_alone():
     plain, model = build(ERM, seed=1, backbone="test_vit"), build(GMoE).eval()
-    record = {"method": plain.description(), "task": vars(TASK)}
-    start_from(model, Checkpoint({"fgdg": record, "state_dict": plain.state_dict()}))
+    start_from(model, plain.put_into(Checkpoint.begin(plain.description(), 0)))
     for expert in model.backbone.transformer_blocks()[4].mlp.experts:
         torch.testing.assert_close(expert.state_dict(), plain.backbone.transformer_blocks()[4].mlp.state_dict())
     images = batch_of().images

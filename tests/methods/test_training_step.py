@@ -202,7 +202,7 @@ def test_a_checkpoint_says_whether_backbone_and_head_are_enough():
     hooked.backbone.register_forward_hook(lambda *_: None)
     widened.head = torch.nn.Linear(256, 5)
     models = build(Adversary), build(FSDG), hooked, widened
-    assert [model._is_plain_classifier() for model in models] == [True, False, False, False]
+    assert [model.is_plain for model in models] == [True, False, False, False]
 
 
 @pytest.mark.parametrize(
