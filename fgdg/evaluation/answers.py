@@ -58,6 +58,9 @@ class Answerer:
         self.held_out = Outputs(rows, reference.logits, None, excluded).take(self.allowed[fine])
         """The held-out source images of the allowed classes. The column `row` is their place in the reference."""
         self.held_out_novelty = novelty[self.allowed[fine]].numpy()
+        groups = reference.groups.numpy()[self.held_out.rows["row"]]
+        self.independent = ~self.held_out.rows.assign(group=groups).duplicated(["group", "fine"]).to_numpy()
+        """A mask of those, with one image of a class from each group."""
         self._on_sources = self._source_thresholds()
         self.thresholds = self._on_sources._replace(sure=math.inf, group=math.inf)
         """Those for images of which nothing is known."""
@@ -153,13 +156,12 @@ class Answerer:
         return pd.DataFrame({name: values.numpy() for name, values in (columns | {"aside": aside}).items()})
 
     def _source_thresholds(self) -> Thresholds:
-        """Those that the held-out source images prove. The images of one class in one group count as one."""
+        """Those that the held-out source images prove."""
         evidence = self._likeliest(self.held_out).assign(novelty=self.held_out_novelty)
         novelty = float(evidence["novelty"].quantile(_FAMILIAR)) if evidence["novelty"].notna().any() else math.inf
-        rows = self.held_out.rows.assign(group=self.reference.groups.numpy()[self.held_out.rows["row"]])
-        first = ~rows.duplicated(["group", "fine"]).to_numpy()
-        labels = Labels(rows["fine"].to_numpy(), np.ones(len(rows), bool), np.zeros(len(rows), bool))
-        sure, group = self._proven(evidence[first], labels.take(first), novelty, endless=True)
+        fine = self.held_out.fine.numpy()[self.independent]
+        labels = Labels(fine, np.ones(len(fine), bool), np.zeros(len(fine), bool))
+        sure, group = self._proven(evidence[self.independent], labels, novelty, endless=True)
         return Thresholds(sure, sure, group, novelty)
 
     def _proven(self, evidence: pd.DataFrame, labels: Labels, novelty: float, endless: bool) -> tuple[float, float]:

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-from fgdg.evaluation.outputs import Head
-
 
 def class_means(features: Tensor, fine: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     """The mean (classes, D) and the number (classes) of each class's rows. An empty class has the mean 0."""
@@ -24,9 +22,6 @@ def shrunk_factor(within: Tensor, shrinkage: float) -> Tensor:
     return torch.linalg.cholesky(within.double() + shrinkage * variance * torch.eye(len(within)))
 
 
-def discriminant(means: Tensor, within: Tensor, shrinkage: float) -> Head:
-    """The head whose logits are the classes' log densities, up to a term that they share."""
-    centre = means.mean(0)
-    offsets = (means - centre).double()
-    weight = torch.cholesky_solve(offsets.T, shrunk_factor(within, shrinkage)).T
-    return Head(weight.float(), -(weight * (centre + offsets / 2)).sum(1).float())
+def whitened(features: Tensor, factor: Tensor) -> Tensor:
+    """Rows (N, D) in the coordinates in which the covariance L Lᵀ of the `factor` L becomes the identity."""
+    return torch.linalg.solve_triangular(factor.T, features, upper=True, left=False)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fgdg.evaluation.discriminant import class_means, covariance, shrunk_factor
+from fgdg.evaluation.discriminant import class_means, covariance, shrunk_factor, whitened
 from fgdg.evaluation.outputs import row_blocks
 from fgdg.formats.reference import Reference
 
@@ -29,17 +29,18 @@ class Novelty:
         means, counts = class_means(features, fine, len(allowed))
         self.factor = shrunk_factor(covariance(features - means[fine]), 1).float()
         self.centre, self.known = means[counts > 0].mean(0), allowed & (counts > 0)
-        self.classes = self._directions(means[self.known])
+        self.classes = normalize(self.whiten(means[self.known]))
 
     def __call__(self, features: Tensor) -> Tensor:
         """(N), from 0 to 2, for features (N, D)."""
         found = torch.ones(len(features))
         for rows in row_blocks(len(features) if len(self.classes) else 0, max(self.classes.shape)):
-            found[rows] -= (self._directions(features[rows]) @ self.classes.T).amax(1)
+            found[rows] -= (normalize(self.whiten(features[rows])) @ self.classes.T).amax(1)
         return found.clamp_(min=0)
 
-    def _directions(self, features: Tensor) -> Tensor:
-        return normalize(torch.linalg.solve_triangular(self.factor.T, features - self.centre, upper=True, left=False))
+    def whiten(self, features: Tensor) -> Tensor:
+        """The features (N, D) in the space where it is measured."""
+        return whitened(features - self.centre, self.factor)
 
 
 @lru_cache(maxsize=2)  # A program may well predict one image at a time.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, one_hot, pad
 
-from fgdg.evaluation.discriminant import class_means, covariance, shrunk_factor
+from fgdg.evaluation.discriminant import class_means, covariance, shrunk_factor, whitened
 from fgdg.evaluation.neighbours import nearest_others
 from fgdg.evaluation.outputs import Head
 
@@ -16,16 +16,11 @@ _SPREADING_STEPS = 6
 _ROUNDS = 2
 _WEIGHT = 5
 """A label, and a class's mean in the sources, each count as this many guesses."""
-_SHRINKAGE = 3
-_SITE_SHARE = 0.8
-"""How much of the fit the site gets without labels, if the model is flawless on its sources."""
+_SHRINKAGE = 2
 _HALFWAY_LABELS = 30
-"""With this many labels, the site's share has gone half of the way from there to all."""
-_UNLIKE = 0.8
-_ALIKE = 0.9
-"""Between these two values of exp(−KL), the site's class shares pass from unlike the sources' to alike."""
-_ETA = 0.5
-_G0 = 0.5
+"""This many labels halve what is kept of the sources and of the old head."""
+_CAUTION = 2
+"""How quickly class shares that are unlike the sources' make the fit hold back."""
 
 
 class Sources(NamedTuple):
@@ -45,21 +40,29 @@ class Sources(NamedTuple):
 
 
 def site_head(head: Head, sources: Sources, features: Tensor, fine: Tensor, temperature: float) -> tuple[Head, float]:
-    """A head for a site's images (N, D), whose classes `fine` (N) are negative if unknown, and the site's share in it.
+    """A head for a site's images (N, D), and the share in it that is new. `fine` (N) is negative without a label.
 
     The sources are moved onto the site, the head guesses the labels, and the guesses spread among similar images (Zhou
     et al., NeurIPS 2003). A ridge regression on the sources and the site then corrects the head, and guesses again.
+    The result is mixed with the old head, the more so the weaker that was, the fewer the labels, and the less the
+    site's class shares are like the sources'.
     """
     calibrated = Head(head.weight / temperature, head.bias / temperature)
     site = _Site(calibrated, sources, features, fine)
-    guesses = site.first_guesses(site.shift(None)[0])
-    shift = site.shift(guesses)[0]
-    guesses = site.first_guesses(shift)
+    guesses = site.old_guesses(site.shift(site.labels_alone()))
+    likeness = _likeness(guesses.argmax(1), site.source_shares) ** (_CAUTION / sources.skill)
+    shift = likeness * site.shift(guesses)
+    fitted = site.refit(site.old_guesses(shift), shift, likeness)
     for _ in range(_ROUNDS - 1):
-        guesses = site.spread(site.refit(guesses)(features))
-    fitted = site.refit(guesses)
-    scale = temperature * _scale_for(fitted(features), float(calibrated(features).softmax(1).amax(1).mean()))
-    return Head(scale * fitted.weight, scale * fitted.bias), site.share
+        fitted = site.refit(site.spread(fitted(features)), shift, likeness)
+
+    kept = (1 - likeness * sources.skill) * site.lack_of_labels
+    rows = _rows(fitted)
+    old = _rows(site.old_head) + rows[site.old].mean(0)
+    # A class without an image keeps its row, and a new class has none to keep.
+    rows = rows.lerp(old, torch.where(site.modelled, kept * site.old, 1)[:, None])
+    confidence = float(calibrated(features).softmax(1).amax(1).mean())
+    return _head(temperature * _scale_for(_head(rows)(features), confidence) * rows), 1 - kept
 
 
 class _Site:
@@ -67,44 +70,39 @@ class _Site:
 
     def __init__(self, head: Head, sources: Sources, features: Tensor, fine: Tensor) -> None:
         classes = len(sources.counts)
-        self.head = head
         self.features = features
         self.labelled = fine >= 0
         self.truth = one_hot(fine[self.labelled], classes).float()
-        self.neighbours = nearest_others(features, min(_NEIGHBOURS, len(features) - 1))
+        self.lack_of_labels = _HALFWAY_LABELS / (_HALFWAY_LABELS + len(self.truth))
+        self.site_share = 1 - (1 - sources.skill) * self.lack_of_labels
         self.means, sampled = class_means(sources.features, sources.fine, classes)
         self.within = covariance(sources.features - self.means[sources.fine])
         self.in_sources = sampled > 0
         self.modelled = self.in_sources | self.truth.any(0)
         """The classes of which there is an image."""
-        self.in_head = torch.arange(classes) < len(head.bias)
-        self.old = self.in_sources & self.in_head
+        self.old = self.in_sources & (torch.arange(classes) < len(head.bias))
+        """Those of the sources that the head has."""
         self.source_shares = sources.counts * self.old / sources.counts[self.old].sum()
-        by_labels = len(self.truth) / (len(self.truth) + _HALFWAY_LABELS)
-        self.skill = sources.skill + (1 - sources.skill) * by_labels
-        self.share = _SITE_SHARE * sources.skill + (1 - _SITE_SHARE * sources.skill) * by_labels
+        rows = _rows(head)
+        self.old_head = _head(pad(rows - rows[self.old[: len(rows)]].mean(0), (0, 0, 0, classes - len(rows))))
+        """Its logits for those have the mean 0, and it has rows of 0 for the classes that it lacks."""
+        # Without whitening, an image's neighbours are those that share its background.
+        centred = features - features.mean(0)
+        points = whitened(centred, shrunk_factor(self.within + covariance(centred), _SHRINKAGE).float())
+        self.neighbours = nearest_others(points, min(_NEIGHBOURS, len(features) - 1))
 
-    def shift(self, guesses: Tensor | None) -> tuple[Tensor, float]:
-        """How far (D) the site's look moves the features, and from 0 to 1 how unlike the sources' its class shares are.
+    def labels_alone(self) -> Tensor:
+        """(N, classes): the labels, and for the other images the sources' class shares."""
+        return self.source_shares.repeat(len(self.features), 1).index_put_((self.labelled,), self.truth)
 
-        The difference between the two means is all a shift only if the class shares are alike.
-        """
-        weights = torch.ones(len(self.features))
-        weights[self.labelled] = self.truth[:, self.old].sum(1)
-        if guesses is not None:
-            weights = guesses[:, self.old].sum(1)
-        difference = weights @ (self.features - self.source_shares @ self.means) / (weights.sum() + _WEIGHT)
-        if guesses is None:
-            return difference, 0.0
-        predicted = guesses.argmax(1)
-        likeness = _likeness(predicted[self.old[predicted]], self.source_shares)
-        skew = min(1.0, max(0.0, (_ALIKE - likeness) / (_ALIKE - _UNLIKE)))
-        return (1 - skew * (1 - likeness * _G0)) * difference, skew
+    def shift(self, guesses: Tensor) -> Tensor:
+        """(D): from the sources' mean to that of the site's images of old classes."""
+        weights = guesses[:, self.old].sum(1)
+        return weights @ (self.features - self.source_shares @ self.means) / (weights.sum() + _WEIGHT)
 
-    def first_guesses(self, shift: Tensor) -> Tensor:
-        """(N, classes), by the old head."""
-        logits = self.head(self.features - shift)
-        return self.spread(pad(logits, (0, len(self.means) - logits.shape[1]), value=-torch.inf))
+    def old_guesses(self, shift: Tensor) -> Tensor:
+        """(N, classes): what the old head makes of the site, if its look has moved the features by `shift` (D)."""
+        return self.spread(self.old_head(self.features - shift).masked_fill(~self.old, -torch.inf))
 
     def spread(self, logits: Tensor) -> Tensor:
         """(N, classes): the labels, and for the other images probabilities that their neighbours have had a say in."""
@@ -116,29 +114,25 @@ class _Site:
         spread[self.labelled] = self.truth
         return spread / spread.sum(1, keepdim=True)
 
-    def refit(self, guesses: Tensor) -> Head:
-        """A head for the guesses (N, classes) and the shifted sources, whose logits spread as far as the old head's."""
-        shift, skew = self.shift(guesses)
+    def refit(self, guesses: Tensor, shift: Tensor, likeness: float) -> Head:
+        """A head for the guesses (N, classes) and the shifted sources, whose logits vary as much as the old head's."""
         weights = guesses * torch.where(self.labelled, _WEIGHT, 1)[:, None]
         counts = weights.sum(0)
-        # However many images the site has, the sources keep their share of a class.
-        prior = self.in_sources * (1 / self.share - 1) * (counts + _WEIGHT)
-        sums = weights.T @ self.features + prior[:, None] * (self.means + shift)
-        means = sums / (counts + prior).clamp(min=1e-9)[:, None]
-        within = self.within.lerp(covariance(self.features - guesses @ means), self.share)
+        shares = torch.where(self.in_sources, self.site_share * counts / (counts + _WEIGHT), 1)
+        means = (self.means + shift).lerp(weights.T @ self.features / counts.clamp(min=1e-9)[:, None], shares[:, None])
+        within = self.within.lerp(covariance(self.features - guesses @ means), shares[self.modelled].mean())
 
-        old = _relative(self.head, self.old)
         centre = means[self.modelled].mean(0)
-        weight = _ridge(means[self.modelled] - centre, within, old.weight[self.modelled])
-        centred = self.features - centre
-        weight *= old(self.features - shift)[:, self.old].std() / (centred @ weight.T).std().clamp(min=1e-12)
-        shares = (guesses.sum(0)[self.modelled] + 1).log()
-        bias = _ETA * skew * self.skill * (shares - shares.mean()) - weight @ centre
-        # A class without an image keeps its row.
-        fitted = Head(old.weight.clone(), old.bias - old.weight @ shift)
-        fitted.weight[self.modelled] = weight
-        fitted.bias[self.modelled] = bias
-        return fitted
+        offsets = means[self.modelled] - centre
+        weight = torch.zeros_like(means)
+        weight[self.modelled] = _ridge(offsets, within, self.old_head.weight[self.modelled])
+        # Measured on the sources' class means, since the site may hold few of the classes.
+        typical = self.means[self.old] - self.means[self.old].mean(0)
+        new, old = (typical @ rows[self.old].T for rows in (weight, self.old_head.weight))
+        weight *= old.norm() / (new - new.mean(1, keepdim=True)).norm().clamp(min=1e-12) if len(old) > 1 else 1
+        # What was not taken for a shift is a difference in class shares.
+        common = (guesses.sum(0) + 1).log()
+        return Head(weight, (1 - likeness) * (common - common[self.old].max()) * self.old - weight @ centre)
 
 
 def _ridge(means: Tensor, within: Tensor, prior: Tensor) -> Tensor:
@@ -153,17 +147,25 @@ def _ridge(means: Tensor, within: Tensor, prior: Tensor) -> Tensor:
     return torch.cholesky_solve((with_labels - trust * explained).T, factor).T + trust * prior
 
 
-def _relative(head: Head, among: Tensor) -> Head:
-    """The head less the mean of its rows `among` (classes), and with rows of 0 for the classes that it lacks."""
-    rows = torch.cat([head.weight, head.bias[:, None]], 1)
-    rows = pad(rows - rows[among[: len(rows)]].mean(0), (0, 0, 0, len(among) - len(rows)))
+def _rows(head: Head) -> Tensor:
+    """(classes, D + 1), with the bias last."""
+    return torch.cat([head.weight, head.bias[:, None]], 1)
+
+
+def _head(rows: Tensor) -> Head:
     return Head(rows[:, :-1], rows[:, -1])
 
 
 def _likeness(predicted: Tensor, shares: Tensor) -> float:
-    """exp(−KL) from the predicted class shares to `shares`: 1 if they are equal, 1/4 with a quarter of the classes."""
-    found = torch.bincount(predicted, minlength=len(shares)) / max(1, len(predicted))
-    return float((torch.xlogy(found, shares.clamp(min=1e-6)) - torch.xlogy(found, found)).sum().exp())
+    """exp(−KL) from the predicted class shares to `shares`: 1 if they are equal, 1/4 with a quarter of the classes.
+
+    Classes without a share are left out.
+    """
+    predicted = predicted[shares[predicted] > 0]
+    if not len(predicted):
+        return 0.0
+    found = torch.bincount(predicted, minlength=len(shares)) / len(predicted)
+    return min(1.0, float((torch.xlogy(found, shares) - torch.xlogy(found, found)).sum().exp()))
 
 
 def _scale_for(logits: Tensor, confidence: float) -> float:
