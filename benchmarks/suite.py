@@ -79,6 +79,12 @@ def answers(direction: Direction, recipe: str) -> pd.DataFrame:
     return pd.DataFrame({"right": right, "group": groups.mask(groups == "", rows.index), "look": model.look})
 
 
+def solved(direction: Direction) -> Model:
+    """The default recipe's model of the source."""
+    with _command(direction) as words:
+        return _solved(words, DEFAULT)[0]
+
+
 def gain(found: Sequence[pd.DataFrame], baseline: Sequence[pd.DataFrame]) -> tuple[float, float]:
     """The mean gain over the directions in points, and half the width of its paired 95% interval.
 

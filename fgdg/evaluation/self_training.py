@@ -10,9 +10,10 @@ from fgdg.evaluation.discriminant import class_means, covariance, shrunk_factor,
 from fgdg.evaluation.neighbours import nearest_others
 from fgdg.evaluation.outputs import Head
 
-_NEIGHBOURS = 10
+_NEIGHBOURS = 5
 _SPREAD = 0.7
 _SPREADING_STEPS = 6
+_SHIFT_STEPS = 3
 _ROUNDS = 2
 _WEIGHT = 5
 """A label, and a class's mean in the sources, each count as this many guesses."""
@@ -49,18 +50,13 @@ def site_head(head: Head, sources: Sources, features: Tensor, fine: Tensor, temp
     """
     calibrated = Head(head.weight / temperature, head.bias / temperature)
     site = _Site(calibrated, sources, features, fine)
-    guesses = site.old_guesses(site.shift(site.labels_alone()))
-    likeness = _likeness(guesses.argmax(1), site.source_shares) ** (_CAUTION / sources.skill)
-    shift = likeness * site.shift(guesses)
+    shift, likeness = site.shift()
     fitted = site.refit(site.old_guesses(shift), shift, likeness)
     for _ in range(_ROUNDS - 1):
         fitted = site.refit(site.spread(fitted(features)), shift, likeness)
 
     kept = (1 - likeness * sources.skill) * site.lack_of_labels
-    rows = _rows(fitted)
-    old = _rows(site.old_head) + rows[site.old].mean(0)
-    # A class without an image keeps its row, and a new class has none to keep.
-    rows = rows.lerp(old, torch.where(site.modelled, kept * site.old, 1)[:, None])
+    rows = site.mixed(fitted, kept)
     confidence = float(calibrated(features).softmax(1).amax(1).mean())
     return _head(temperature * _scale_for(_head(rows)(features), confidence) * rows), 1 - kept
 
@@ -71,6 +67,7 @@ class _Site:
     def __init__(self, head: Head, sources: Sources, features: Tensor, fine: Tensor) -> None:
         classes = len(sources.counts)
         self.features = features
+        self.skill = sources.skill
         self.labelled = fine >= 0
         self.truth = one_hot(fine[self.labelled], classes).float()
         self.lack_of_labels = _HALFWAY_LABELS / (_HALFWAY_LABELS + len(self.truth))
@@ -91,14 +88,21 @@ class _Site:
         points = whitened(centred, shrunk_factor(self.within + covariance(centred), _SHRINKAGE).float())
         self.neighbours = nearest_others(points, min(_NEIGHBOURS, len(features) - 1))
 
-    def labels_alone(self) -> Tensor:
-        """(N, classes): the labels, and for the other images the sources' class shares."""
-        return self.source_shares.repeat(len(self.features), 1).index_put_((self.labelled,), self.truth)
+    def shift(self) -> tuple[Tensor, float]:
+        """How far (D) the site's look moves the features, and from 0 to 1 how like the sources' its class shares are.
 
-    def shift(self, guesses: Tensor) -> Tensor:
-        """(D): from the sources' mean to that of the site's images of old classes."""
-        weights = guesses[:, self.old].sum(1)
-        return weights @ (self.features - self.source_shares @ self.means) / (weights.sum() + _WEIGHT)
+        The difference between the two means is all a shift only if the shares are alike, and the shares can only be
+        guessed given the shift. The search starts half-way, since all of it would make even one class look like many.
+        """
+        of_old_class = torch.ones(len(self.features)).index_put_((self.labelled,), self.truth[:, self.old].sum(1))
+        differences = self.features - self.source_shares @ self.means
+        likeness = 0.5
+        for _ in range(_SHIFT_STEPS):
+            difference = of_old_class @ differences / (of_old_class.sum() + _WEIGHT)
+            guesses = self.old_guesses(likeness * difference)
+            of_old_class = guesses[:, self.old].sum(1)
+            likeness = _likeness(guesses.argmax(1), self.source_shares) ** (_CAUTION / self.skill)
+        return likeness * difference, likeness
 
     def old_guesses(self, shift: Tensor) -> Tensor:
         """(N, classes): what the old head makes of the site, if its look has moved the features by `shift` (D)."""
@@ -126,13 +130,24 @@ class _Site:
         offsets = means[self.modelled] - centre
         weight = torch.zeros_like(means)
         weight[self.modelled] = _ridge(offsets, within, self.old_head.weight[self.modelled])
-        # Measured on the sources' class means, since the site may hold few of the classes.
-        typical = self.means[self.old] - self.means[self.old].mean(0)
+        # Measured on the class means, since the site may hold few of the classes.
+        typical = means[self.old] - means[self.old].mean(0)
         new, old = (typical @ rows[self.old].T for rows in (weight, self.old_head.weight))
         weight *= old.norm() / (new - new.mean(1, keepdim=True)).norm().clamp(min=1e-12) if len(old) > 1 else 1
         # What was not taken for a shift is a difference in class shares.
         common = (guesses.sum(0) + 1).log()
         return Head(weight, (1 - likeness) * (common - common[self.old].max()) * self.old - weight @ centre)
+
+    def mixed(self, fitted: Head, kept: float) -> Tensor:
+        """The rows (classes, D + 1) of a head that is `kept` parts the old one. A class without an image is all old."""
+        rows = _rows(fitted)
+        change = _rows(self.old_head) + rows[self.old].mean(0) - rows
+        # A new class changes as do the classes that the old head takes it for, and so keeps its lead over them.
+        new = self.modelled & ~self.old
+        examples = (self.truth.T @ self.features[self.labelled] + self.means * self.in_sources[:, None])[new]
+        examples /= (self.truth.sum(0) + self.in_sources)[new, None]
+        change[new] = self.old_head(examples)[:, self.old].softmax(1) @ change[self.old]
+        return rows + torch.where(self.modelled, kept, 1)[:, None] * change
 
 
 def _ridge(means: Tensor, within: Tensor, prior: Tensor) -> Tensor:

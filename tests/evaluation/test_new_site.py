@@ -1,13 +1,11 @@
-"""The formulas behind `predict`, `assess` and `adapt`, each against a slow version or another library."""
+"""Novelty, neighbours and the reference, each against a slow version or another library."""
 
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import cdist
-from scipy.stats import multivariate_normal
 
-from fgdg.evaluation.discriminant import discriminant
-from fgdg.evaluation.neighbours import nearest, typical_rows
+from fgdg.evaluation.neighbours import nearest, same_rows, typical_rows
 from fgdg.evaluation.novelty import Novelty
 from fgdg.formats.reference import Reference
 
@@ -23,17 +21,17 @@ def test_novelty_is_the_cosine_distance_after_whitening():
     assert found.tolist() == pytest.approx(cdist(*whitened, "cosine").min(1), abs=1e-4)
 
 
-def test_the_discriminant_gives_the_posterior_of_gaussians():
-    means, within, points = torch.randn(4, 3), torch.randn(3, 30).cov(), torch.randn(10, 3)
-    shrunk = within + 2 * within.trace() / 3 * torch.eye(3)
-    densities = torch.tensor(np.stack([multivariate_normal(mean, shrunk).logpdf(points) for mean in means], 1))
-    torch.testing.assert_close(discriminant(means, within, 2)(points).softmax(1), densities.softmax(1).float())
-
-
 def test_neighbours_are_scipys_and_never_of_the_same_group():
     queries, bank, groups = torch.randn(12, 5), torch.randn(40, 5), (torch.arange(12) % 4, torch.arange(40) % 4)
     distances = cdist(queries, bank, "cosine") + 9 * (groups[0][:, None] == groups[1]).numpy()
     assert nearest(queries, bank, 3, groups).tolist() == distances.argsort(1)[:, :3].tolist()
+
+
+def test_an_image_is_known_again_in_half_precision():
+    bank = 50 + torch.randn(40, 16)
+    queries = torch.cat([bank[[7, 3]].half().float(), bank[:1] + 0.5])
+    assert same_rows(queries, bank).tolist() == [7, 3, -1]
+    assert same_rows(queries, bank[:0]).tolist() == [-1] * 3
 
 
 def test_typical_rows_are_one_of_each_cluster_and_the_largest_first():
