@@ -154,6 +154,18 @@ class Detections:
         return [matches[best].get(path) for path in paths]
 
 
+def upright(sides: Sequence[float], orientation: int) -> tuple[float, float, float, float]:
+    """Where a box's sides, as shares of the stored pixels, lie once the image is turned by that EXIF orientation."""
+    left, top, right, bottom = sides
+    if orientation in (5, 6, 7, 8):
+        left, top, right, bottom = top, left, bottom, right
+    if orientation in (2, 3, 6, 7):
+        left, right = 1 - right, 1 - left
+    if orientation in (3, 4, 7, 8):
+        top, bottom = 1 - bottom, 1 - top
+    return left, top, right, bottom
+
+
 def _is_moved(origin: str, base: str, endings: list[str]) -> bool:
     """Whether the folder `base` is the one that was called `origin`, and not another camera's with the same names."""
     there, here = Path(origin).parts, Path(base).parts

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fgdg.errors import FgdgError, listing
-from fgdg.images.detections import ANIMAL, EMPTY, PERSON, VEHICLE, Box, Detections
+from fgdg.images.detections import ANIMAL, EMPTY, PERSON, VEHICLE, Box, Detections, upright
 from fgdg.images.finding import find_images, names_of
 from fgdg.images.inputs import Region, open_image
 from fgdg.images.pictures import Header, contents, file_of, headers, short_digest
@@ -110,14 +110,15 @@ def _detected(image: str | os.PathLike[str], header: Header, boxes: list[Box]) -
     parts = []
     for box in animals:
         if (box.frame or 0) in sampled:
-            region = Region(Path(image), _in_pixels(box, *size), box.frame if is_video(image) else None)
+            sides = upright(box.sides, header.ignored_orientation)
+            region = Region(Path(image), _in_pixels(sides, *size), box.frame if is_video(image) else None)
             parts.append(Part(ANIMAL, region, box.detection))
     return parts
 
 
-def _in_pixels(box: Box, width: int, height: int) -> tuple[float, float, float, float]:
+def _in_pixels(sides: Sequence[float], width: int, height: int) -> tuple[float, float, float, float]:
     """At least two pixels each way."""
-    left, top, right, bottom = (np.array(box.sides) * [width, height, width, height]).round(2).tolist()
+    left, top, right, bottom = (np.array(sides) * [width, height, width, height]).round(2).tolist()
     return left, top, max(right, round(left + 2, 2)), max(bottom, round(top + 2, 2))
 
 

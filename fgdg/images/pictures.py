@@ -39,6 +39,8 @@ class Header(NamedTuple):
     """By the camera's clock, in ISO 8601."""
     frames: list[int] | None = None
     """Those of a video that are looked at."""
+    ignored_orientation: int = 1
+    """The EXIF orientation, if MegaDetector leaves it out: it turns no grey JPEG, and none that is mirrored."""
 
 
 def short_digest(content: bytes) -> str:
@@ -68,7 +70,7 @@ def contents(images: Sequence[Any]) -> list[str]:
 
 def headers(images: Sequence[Any], contents: Sequence[str]) -> list[Header]:
     """The header of each image's file. It is blank if there is none, or none that can be read."""
-    values = _remembered("header 1", images, contents, lambda image: json.dumps(_header(image)).encode())
+    values = _remembered("header 2", images, contents, lambda image: json.dumps(_header(image)).encode())
     return [Header(*json.loads(value)) if value else Header() for value in values]
 
 
@@ -131,15 +133,19 @@ def _header(image: Any) -> Header:
         exif = opened.getexif()
         tags = {**exif, **exif.get_ifd(IFD.Exif)}
         size = None
+        ignored = 1
         if opened.format in ("JPEG", "MPO"):
-            size = opened.size[::-1] if tags.get(Base.Orientation) in (5, 6, 7, 8) else opened.size
+            orientation = tags.get(Base.Orientation)
+            size = opened.size[::-1] if orientation in (5, 6, 7, 8) else opened.size
+            if orientation in (2, 4, 5, 7) or (orientation in (3, 6, 8) and opened.mode == "L"):
+                ignored = int(orientation)
         model = _text(tags.get(Base.Model)) or _text(tags.get(Base.Make))
         serial = _text(tags.get(Base.BodySerialNumber))
         is_real = len(set(serial)) > 1  # Cheap cameras all say 0000.
         # An editor sets DateTime when it saves, so a folder that was exported in one go would be one moment.
         saved = None if Base.Software in tags and not model else tags.get(Base.DateTime)
         time = _time(tags.get(Base.DateTimeOriginal)) or _time(tags.get(Base.DateTimeDigitized)) or _time(saved)
-        return Header(size, model, serial if is_real else "", time)
+        return Header(size, model, serial if is_real else "", time, ignored_orientation=ignored)
     return Header()
 
 

@@ -17,7 +17,9 @@ from fgdg.formats.destinations import output_folder, write_output
 from fgdg.formats.feature_cache import FeatureCache
 from fgdg.formats.files import replacing
 from fgdg.formats.names import printable
+from fgdg.images.detections import upright
 from fgdg.images.inputs import Region, open_image
+from fgdg.images.pictures import contents, headers
 from fgdg.images.reading import UnreadableImage
 from fgdg.images.rendering import Rendering
 from fgdg.images.task import Task
@@ -48,7 +50,11 @@ def write_label_studio(table: pd.DataFrame, task: Task, file: Path, with_boxes: 
         with_boxes: Whether a detector was used.
     """
     pictures = defaultdict(list)
-    for row in table[table["error"].isna()].to_dict("records"):
+    table = table[table["error"].isna()]
+    if with_boxes:
+        paths = table["path"].tolist()
+        table = table.assign(orientation=[header.ignored_orientation for header in headers(paths, contents(paths))])
+    for row in table.to_dict("records"):
         pictures[_Picture(row["path"], int(row["frame"]) if pd.notna(row["frame"]) else None)].append(row)
     served, root = _served(pictures, file.resolve().parent / _PREVIEWS, Rendering.stored(task.rendering))
     tasks = []
@@ -87,7 +93,9 @@ def _result(row: dict[Any, Any], with_boxes: bool) -> dict[str, Any]:
     result = {"from_name": "label", "to_name": "image", "type": kind, "value": value}
     if with_boxes:
         shares = [0, 0, 1, 1] if pd.isna(row["detection"]) else row["detection"]["bbox"]
-        percents = [round(100 * float(share), 4) for share in shares]
+        left, top, width, height = map(float, shares)
+        left, top, right, bottom = upright((left, top, left + width, top + height), row["orientation"])
+        percents = [round(100 * share, 4) for share in (left, top, right - left, bottom - top)]
         value.update(zip(("x", "y", "width", "height"), percents, strict=True), rotation=0)
         result["id"] = "whole" if pd.isna(row["box"]) else "-".join(["box", *row["box"].split()])
     return result

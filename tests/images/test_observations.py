@@ -143,3 +143,19 @@ def test_the_paths_of_another_machine_are_found(two_cameras, start):
     found = detected("md.json", {f"{start}east\\IMG_0001.JPG": [box()], f"{start}west\\IMG_0001.JPG": []})
     assert kinds("survey", found) == ["animal", "empty"]
     assert kinds("survey/west", found) == ["empty"]
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_box_holds_what_the_detector_saw_in_it(mode, orientation):
+    stored = Image.new(mode, (80, 40))
+    stored.paste("white", (8, 8, 24, 16))
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    stored.save("a.jpg", exif=exif, quality=100)
+    degrees = {3: 180, 6: 270, 8: 90}.get(orientation, 0) if mode == "RGB" else 0  # All that MegaDetector does.
+    seen = stored.rotate(degrees, expand=True)
+    left, top, right, bottom = np.divide(seen.getbbox(), seen.size * 2)
+    found = detected("md.json", {"a.jpg": [box(bbox=(left, top, right - left, bottom - top))]})
+    crop = np.asarray(open_image(observe("a.jpg", Detections(found))["input"][0]))
+    assert crop.min() > 200 and crop.size == 16 * 8 * 3

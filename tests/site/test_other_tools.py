@@ -91,6 +91,17 @@ def test_label_studio_gets_each_box_and_each_empty_image():
     assert offered == ["fox", "bell\\x07", "\\x24image", "person", "unknown"]
 
 
+def test_label_studio_gets_a_box_as_it_lies_in_the_upright_image():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("L", (16, 12)).save("site/a.jpg", exif=exif)
+    boxes = [detection()]
+    content = {"images": [{"file": "a.jpg", "detections": boxes}]}
+    _, (task,), _ = deliver([("site/a.jpg", "sure", "fox", "3 4 6 12")], content, boxes)
+    value = task["predictions"][0]["result"][0]["value"]
+    assert [value[name] for name in ("x", "y", "width", "height")] == [25, 25, 25, 50]
+
+
 def test_label_studio_is_served_what_a_browser_shows(caplog):
     with caplog.at_level("INFO", "fgdg"):
         _, tasks, _ = deliver([("site/a.jpg", "sure", "fox", None), ("site/d.tif", "sure", "bell\x07", None)])
