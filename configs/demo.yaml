@@ -15,5 +15,6 @@ data:
     batch_size: 32
     crop_area: 0.8
 trainer:
+  accelerator: cpu  # A Mac would take its GPU, which has no kernel for VMamba's scan.
   max_epochs: 12
   default_root_dir: runs/demo

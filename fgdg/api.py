@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from fgdg.errors import FgdgError, setting
-from fgdg.training.process import preserved, quieten
+from fgdg.training.process import preserved, quieten, refuse_rerun_by_worker
 
 if TYPE_CHECKING:  # Importing these takes seconds.
     from torch import nn
@@ -97,6 +97,7 @@ def fit(
         time_limit: Seconds, or a text such as "10m". The strongest quick recipe that fits into it is chosen.
         detections: MegaDetector's JSON file. Each animal's box is then an image, with the label of its file.
     """
+    refuse_rerun_by_worker()
     with preserved():
         from fgdg.training import fitting
 

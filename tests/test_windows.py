@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import fgdg
 from fgdg import errors
 from fgdg.cli import main
 from fgdg.data import unpacking
@@ -33,6 +34,14 @@ def test_a_proposed_command_is_quoted_for_its_shells(monkeypatch):
     for word in (r"C:\traps\best.ckpt", "C:\\my traps\\", 'a "b"', r"a \"b", ""):
         assert errors.quoted(word) == subprocess.list2cmdline([word])
     assert [errors.quoted(word) for word in ("R&D", "[a,b]", "Bell's")] == ['"R&D"', '"[a,b]"', '"Bell\'s"']
+
+
+def test_so_are_the_commands_of_a_sweep(monkeypatch, tmp_path):
+    monkeypatch.setattr(errors, "sys", WINDOWS)
+    sweep = {"flags": {"config": "demo.yaml"}, "methods": ["ERM"]}
+    (line,) = fgdg.sweep(sweep, output=tmp_path / "my runs", launch=False).commands
+    assert f' "--trainer.default_root_dir={tmp_path / "my runs"}' in line
+    assert "'" not in line
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar"])

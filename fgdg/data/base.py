@@ -53,7 +53,8 @@ class DomainData(LightningDataModule):
         targets: Domains to test on. By default, those that are not sources.
         image_size: Side of the square that the model sees.
         batch_size: Images a step on each device.
-        num_workers: Loader processes for each device. By default the spare cores, up to 8.
+        num_workers: Loader processes for each device. By default the spare cores, up to 8; from Python on macOS and
+            Windows, none.
         selection: How the checkpoint is chosen: on held-out source images; the last epoch; or on the targets.
         val_fraction: Share of each source that is held out, unless it brings its own validation split.
         crop_area: Least share of the image that a random training crop covers.

@@ -1,5 +1,6 @@
 """From a plan's rows to DataLoaders, on one rank."""
 
+import multiprocessing
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ from fgdg.data.batching import Batching
 from fgdg.data.contracts import Needs
 from fgdg.data.dataset import Images
 from fgdg.data.samplers import DomainEvalSampler, EvalSampler
-from fgdg.errors import FgdgError
+from fgdg.errors import FgdgError, typing_flags
 from fgdg.ops import ranks
 
 
@@ -24,7 +25,7 @@ class Loaders:
         images: The data set.
         batching: How batches are made up, unless the method needs otherwise.
         needs: The method's.
-        workers: Processes for each loader. By default the spare cores, up to 8.
+        workers: Processes for each loader. None leaves that to `default_workers`.
         devices: How many devices share this machine's cores.
         pin: Whether batches go on to a GPU.
     """
@@ -54,7 +55,7 @@ class Loaders:
 
     def _loader(self, sampler: Sampler[Any], batch_size: int | None) -> DataLoader[Any]:
         """With no `batch_size`, the sampler draws whole batches."""
-        workers = min(8, spare_cores(self.devices)) if self.workers is None else self.workers
+        workers = default_workers(self.devices) if self.workers is None else self.workers
         if workers and self.images.skip:
             self.images.lost.share_memory_()
         return Loader(
@@ -74,6 +75,12 @@ class Loader(DataLoader[Any]):
 
     def __iter__(self) -> Any:
         return map(_raised, super().__iter__())
+
+
+def default_workers(devices: int) -> int:
+    """The spare cores, up to 8. But none for a user's script if each would run it again, as on macOS and Windows."""
+    start = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+    return min(8, spare_cores(devices)) if start == "fork" or typing_flags() else 0
 
 
 def spare_cores(devices: int) -> int:

@@ -54,7 +54,7 @@ class InfoDrop(Method):
         """A mask for maps (B, C, H, W). Each entry is kept with the chance that every draw of its channel misses it."""
         shifts = torch.randint(-_RADIUS, _RADIUS + 1, (_NEIGHBOURS, 2), generator=self.generator).tolist()
         # A position is as informative as the most informative patch below it.
-        scores = -adaptive_max_pool2d(self.information(images, shifts), tuple(maps.shape[2:])) * self.sharpness
+        scores = -_pooled(self.information(images, shifts), maps.shape[2], maps.shape[3]) * self.sharpness
         chances = scores.flatten(1).softmax(1).view_as(scores)
         return self.uniform(*maps.shape) < (1 - chances) ** (self.rate * chances[0].numel())
 
@@ -67,3 +67,10 @@ class InfoDrop(Method):
         distances = avg_pool2d(squares, self.patch, self.stride, max(0, self.patch - self.stride + 1) // 2).float()
         spread = 2 * mean_over_ranks(distances.mean()).clamp_min(1e-12)
         return -(-distances / spread).exp().mean(1, keepdim=True).clamp_min(1e-30).log()
+
+
+def _pooled(values: Tensor, height: int, width: int) -> Tensor:
+    """Adaptive max pooling. Apple's GPUs take the wrong windows unless one size divides the other."""
+    if values.device.type == "mps":
+        return adaptive_max_pool2d(values.cpu(), (height, width)).to(values.device)
+    return adaptive_max_pool2d(values, (height, width))

@@ -1,13 +1,12 @@
 """A sweep: every method on every task with every seed."""
 
 import logging
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fgdg.errors import FgdgError, listing, require, setting
+from fgdg.errors import FgdgError, listing, quoted, require, setting
 from fgdg.formats.ledger import Entry, Ledger
 from fgdg.formats.results import Results
 from fgdg.formats.run_folders import newest
@@ -139,7 +138,7 @@ def _standing(jobs: list[SweepJob], plan: SweepPlan, folder: Path) -> SweepResul
     left = [job for job in jobs if job.name not in runs]
     begun = sum(newest(folder / job.folder, "last.ckpt") is not None for job in left)
     # A scheduler takes one line for one run, so a line break inside a value is spelt out for the shell.
-    commands = [shlex.join(launching.command(job, folder)).replace("\n", r"'$'\n''") for job in left]
+    commands = [" ".join(map(quoted, launching.command(job, folder))).replace("\n", r"'$'\n''") for job in left]
     return SweepResult(folder, runs, begun, len(left) - begun, commands)
 
 

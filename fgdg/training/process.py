@@ -1,11 +1,14 @@
 """The state of the process, which a run changes and a call from Python must give back."""
 
 import logging
+import multiprocessing
 import os
 import random
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+
+from fgdg.errors import FgdgError, setting
 
 _LOGGERS = ("lightning", "lightning.pytorch", "lightning.fabric")
 
@@ -32,6 +35,15 @@ def preserved() -> Iterator[None]:
         for logger in map(logging.getLogger, ("fgdg", *_LOGGERS)):
             undo.callback(logger.setLevel, logger.level)
         yield
+
+
+def refuse_rerun_by_worker() -> None:
+    """On macOS and Windows a loader's worker begins by importing the user's script, and must not start a run too."""
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        raise FgdgError(
+            "a loader's worker is running your script again",
+            f'put its work under `if __name__ == "__main__":`, or leave out {setting("data.num_workers")}',
+        )
 
 
 def quieten() -> None:

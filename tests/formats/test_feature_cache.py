@@ -1,6 +1,5 @@
 import hashlib
 import os
-import signal
 import subprocess
 import sys
 
@@ -49,7 +48,7 @@ def test_two_writers_and_a_kill_leave_whole_batches():
     with writer("killed", 10**4) as killed, writer("other", 10) as other:
         for _ in range(5):
             killed.stdout.readline()
-        killed.send_signal(signal.SIGKILL)
+        killed.kill()
         other.communicate()
     keys = [f"{name} {batch} {row}".encode() for name in ("killed", "other") for batch in range(5) for row in range(50)]
     assert other.returncode == 0

@@ -14,6 +14,8 @@ import torch
 
 from tests.methods import rank_program
 
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it ends groups of processes")
+
 # These draw nothing for each rank alone, as dropout does, and no BatchNorm of theirs sees one rank's rows alone.
 GLOBAL_BATCH = ["ERM", "HSSH", "FACTDML", "CORAL", "DANN", "EISNet", "GroupDRO", "JiGen", "MIRO", "MixStyle", "Mixup"]
 GLOBAL_BATCH += [

@@ -1,8 +1,10 @@
 """Stand-ins for what Apple's GPUs lack or get wrong, so that it is checked without one."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
-from torch.nn.functional import adaptive_avg_pool2d, pdist
+from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d, pdist
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -11,7 +13,7 @@ from fgdg.data import Task
 from fgdg.data.device_augment import augment_batch
 from fgdg.losses import pairs
 from fgdg.losses.isda import ClassStatistics
-from fgdg.methods import ATSRL
+from fgdg.methods import ATSRL, info_drop
 from fgdg.ops.draws import symmetric_beta
 
 
@@ -74,6 +76,19 @@ def test_convnet_pools_any_map_as_adaptive_pooling_does(shape):
     with WithoutMissingKernels():
         pooled = backbone.pool(Features(maps))
     torch.testing.assert_close(pooled, adaptive_avg_pool2d(maps, 2).flatten(1))
+
+
+def test_infodrop_does_not_pool_there(monkeypatch):
+    class OnApple(WithoutFloat64):
+        device = torch.device("mps")
+
+    def on_the_cpu_only(values, size):
+        assert values.device.type == "cpu"
+        return SimpleNamespace(to=lambda device: (adaptive_max_pool2d(values, size), device.type))
+
+    monkeypatch.setattr(info_drop, "adaptive_max_pool2d", on_the_cpu_only)
+    pooled, device = info_drop._pooled(torch.arange(25.0).view(1, 1, 5, 5).as_subclass(OnApple), 3, 3)
+    assert (pooled[0, 0, 0].tolist(), device) == ([6, 8, 9], "mps")
 
 
 def test_float64_is_computed_on_the_cpu():

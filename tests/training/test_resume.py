@@ -1,7 +1,6 @@
 """Runs that are killed, run out of disk, or are asked to go on with other settings."""
 
 import json
-import resource
 import shutil
 import signal
 import subprocess
@@ -47,6 +46,7 @@ def state(folder, name="last.ckpt"):
     return torch.load(folder / name, weights_only=True)["state_dict"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it kills a group of processes")
 @pytest.mark.parametrize(
     ("moment", "flags"),
     [
@@ -75,6 +75,7 @@ def last(trained, tmp_path):
 
 
 def test_a_disk_that_fills_during_a_save_keeps_the_checkpoints(last, refused, quick):
+    resource = pytest.importorskip("resource")
     before = {path: path.read_bytes() for path in last.parent.glob("*.ckpt")}
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (last.stat().st_size // 2, limits[1]))
