@@ -10,10 +10,11 @@ import torch
 
 # Title, arguments of Python, and the second by which the step must have ended. One that ends early leaves its time.
 STEPS = [
-    ("Machine", ["-m", "fgdg", "doctor"], 60),
-    ("Speed and memory", ["-m", "benchmarks.gpu_speed"], 170),
-    ("Tests", ["-m", "pytest", "tests/gpu", "-q", "-rs", "--tb=short", "-p", "no:cacheprovider"], 360),
-    ("Options", ["-m", "benchmarks.options", "--device", "cuda"], 580),
+    ("Machine", ["-m", "fgdg", "doctor"], 40),
+    ("Speed and memory", ["-m", "benchmarks.gpu_speed"], 150),
+    ("The quick recipe and several ranks", ["-m", "benchmarks.sharing", "--device", "cuda"], 270),
+    ("Tests", ["-m", "pytest", "tests/gpu", "-q", "-rs", "--tb=short", "-p", "no:cacheprovider"], 420),
+    ("Options", ["-m", "benchmarks.options", "--device", "cuda"], 590),
 ]
 
 

@@ -10,11 +10,15 @@ Watcher = Callable[[str, int, int], None]
 """Is told the stage, the images that are done, and how many there are."""
 
 _watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda stage, done, total: None)
+_hidden: ContextVar[bool] = ContextVar("hidden", default=False)
 
 
 @contextmanager
 def progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
     """Gives the function to call with each number of images that are done."""
+    if _hidden.get():
+        yield lambda count: None
+        return
     watcher = _watcher.get()
     done = 0
 
@@ -27,6 +31,16 @@ def progress(stage: str, total: int) -> Iterator[Callable[[int], None]]:
     with tqdm(desc=stage, total=total, unit="image", leave=False, delay=2, disable=None, smoothing=0.05) as bar:
         watcher(stage, done, total)
         yield advance
+
+
+@contextmanager
+def without_progress() -> Iterator[None]:
+    """Show none, for a part of a pass whose whole is shown."""
+    before = _hidden.set(True)
+    try:
+        yield
+    finally:
+        _hidden.reset(before)
 
 
 @contextmanager

@@ -4,8 +4,10 @@ import io
 import logging
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pkgutil import resolve_name
 
+from fgdg.cli.ranks import once
 from fgdg.errors import FgdgError, at_command_line
 from fgdg.version import __version__
 
@@ -45,7 +47,11 @@ def main(args: Sequence[str] | None = None) -> None:
         elif name in ("fit", "validate", "test", "check"):
             resolve_name("fgdg.cli.training:run")(name, rest)
         else:
-            resolve_name("fgdg.cli.functions:call")(resolve_name(f"fgdg.cli.commands:{name}"), rest)
+            call = partial(resolve_name("fgdg.cli.functions:call"), resolve_name(f"fgdg.cli.commands:{name}"), rest)
+            if name in ("predict", "assess", "adapt", "calibrate"):
+                once(call, [name, *rest])
+            else:
+                call()
     except KeyboardInterrupt as stop:
         print("\n  ".join(["\nstopped", *filter(None, stop.args)]), file=sys.stderr)
         sys.exit(130)

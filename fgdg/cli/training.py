@@ -3,11 +3,14 @@
 import logging
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fgdg.cli.ranks import once
 from fgdg.cli.words import ANSWERS, Flags, asks_for_help, split
 from fgdg.errors import FgdgError, require
+from fgdg.extensions import class_name
 
 if TYPE_CHECKING:  # Importing it takes seconds, which the help does not wait for.
     from fgdg.training.settings import Settings
@@ -96,21 +99,38 @@ def run(command: str, args: Sequence[str]) -> None:
         _check(args)
         return
     settings = read(command, args)
-    from fgdg.cli.scores import print_table
-    from fgdg.ops import ranks
-    from fgdg.training import fitting, memory, scoring
-
-    if command == "fit":
-        memory.keep_freed_memory()
-    finished = fitting.fit(settings) if command == "fit" else scoring.score(settings)
-    if ranks.rank() == 0:
-        print_table(finished.results)
-        log.info("results are in %s", finished.folder)
+    if _is_one_pass(settings):
+        once(partial(_finish, settings), [command, *args])
+    else:
+        _finish(settings)
 
 
 def read(command: str, args: Sequence[str]) -> "Settings":
     """The settings that the words after `command` add up to."""
     return _settings(command, *split(args, _SWITCHES))
+
+
+def _is_one_pass(settings: "Settings") -> bool:
+    """Whether it fits or tests the quick recipe's kind of model, and so has no Trainer to bring the ranks together."""
+    from fgdg.methods import LinearProbe
+
+    if settings.command == "fit":
+        return issubclass(settings.class_of("model"), LinearProbe)
+    stored = settings.checkpoint and settings.checkpoint.method["name"]
+    return settings.command == "test" and stored == class_name(LinearProbe)
+
+
+def _finish(settings: "Settings") -> None:
+    from fgdg.cli.scores import print_table
+    from fgdg.ops import ranks
+    from fgdg.training import fitting, memory, scoring
+
+    if settings.command == "fit":
+        memory.keep_freed_memory()
+    finished = fitting.fit(settings) if settings.command == "fit" else scoring.score(settings)
+    if ranks.rank() == 0:
+        print_table(finished.results)
+        log.info("results are in %s", finished.folder)
 
 
 def _check(args: Sequence[str]) -> None:

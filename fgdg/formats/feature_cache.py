@@ -17,6 +17,7 @@ from pathlib import Path
 
 from fgdg.errors import FgdgError
 from fgdg.formats.files import FORMATS
+from fgdg.launchers import machine
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,9 @@ class FeatureCache:
     def __init__(self) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         self.folder = home / "fgdg" / "features"
-        self.file = self.folder / f"format{FORMATS['features']}.sqlite"
+        # The ranks of one job often share their home folder, and SQLite's locks do not hold across machines.
+        own = f".machine{machine()}" if machine() else ""
+        self.file = self.folder / f"format{FORMATS['features']}{own}.sqlite"
         self._usable = True
         self._seen: dict[bytes, bytes] = {}
         """For each path that `digests` was asked about, the digest and the stamp that it had then."""

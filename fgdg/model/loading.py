@@ -8,18 +8,23 @@ import torch
 from torch import nn
 
 from fgdg.backbones import create_backbone
-from fgdg.errors import FgdgError, setting
+from fgdg.errors import FgdgError
 from fgdg.extensions import METHODS
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.images.task import Task
+from fgdg.model.devices import choose_device, every_device
 from fgdg.model.model import Model
 
 _CLASSIFIER = ("backbone.", "head.")
 
 
 def open_model(model: Model | str | Path, device: str = "auto") -> Model:
-    """A checkpoint's model on that device. A model that is already loaded stays where it is."""
-    return model if isinstance(model, Model) else load_model(model).to(choose_device(device))
+    """A checkpoint's model on that device, or on every GPU if none is named. A loaded model stays where it is."""
+    if isinstance(model, Model):
+        return model
+    loaded = load_model(model).to(choose_device(device))
+    loaded.devices = every_device(loaded.device) if device in ("auto", "cuda") else [loaded.device]
+    return loaded
 
 
 def load_model(ckpt: str | Path, *, backbone: nn.Module | None = None) -> Model:
@@ -71,15 +76,3 @@ def _weights_for(model: Model, checkpoint: Checkpoint) -> dict[str, torch.Tensor
         return stored
     outgrown = {key for key in built.keys() & stored.keys() if built[key].numel() > stored[key].numel()}
     return stored | {key: built[key] for key in outgrown if not key.startswith(_CLASSIFIER)}
-
-
-def choose_device(name: str) -> torch.device:
-    """The device of that name. `auto` is the accelerator if there is one."""
-    if name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.ones(1, device=name).device
-    except (AssertionError, ImportError, RuntimeError) as error:
-        raise FgdgError(
-            f"there is no device {name}", f"set {setting('device')} to auto, cpu, cuda, cuda:N or mps"
-        ) from error

@@ -22,6 +22,7 @@ from fgdg.images.task import Task
 from fgdg.images.views import Views
 from fgdg.model.passes import Embedded, evaluating, images_at_once, pass_over
 from fgdg.model.pile import Guesses, Pile
+from fgdg.model.sharing import Work, can_share, shared_pass
 from fgdg.model.stored_features import StoredFeatures, model_key
 
 
@@ -59,6 +60,8 @@ class Model(nn.Module):
         """A sample of the sources under these weights, which new images are compared with."""
         self.checkpoint_file: Path | None = None
         """The file that it was loaded from."""
+        self.devices: Sequence[torch.device] = ()
+        """If several, those among which `embed` shares a long pass. The model's own comes first."""
 
     def encode(self, images: Tensor, edit: Edit | None = None) -> Features:
         """The last stage's output for images (B, 3, H, W) in [0, 1], as the model predicts from it."""
@@ -176,8 +179,15 @@ class Model(nn.Module):
         require(batch_size >= 1, "batch_size", batch_size, "at least 1")
         views = views or Views.for_task(self.task)
         stored = StoredFeatures(images, views, seed, lambda: self._key(views, seed), store, looks or [self.look])
+        if can_share(self.devices, stored):
+            return shared_pass(Work(self, batch_size, views, looks), self._width(looks), stored)
+        return self.embed_here(images, batch_size, views, looks, stored)
+
+    def embed_here(
+        self, images: Sequence[Any], batch_size: int, views: Views, looks: Sequence[float], stored: StoredFeatures
+    ) -> Embedded:
+        """`embed`, in this process alone."""
         at_once = batch_size if self.depends_on_batch else images_at_once(self.device, views.size, batch_size)
-        width = self.head.in_features if self._ends_linearly else len(self.task.classes)
 
         def features_of(batch: Tensor) -> Tensor:
             parts = (part.to(self.device) for part in batch.split(at_once))
@@ -186,7 +196,7 @@ class Model(nn.Module):
             return torch.cat([self.outputs_of(part) for part in parts])
 
         with evaluating(self), in_precision(self.backbone, self.pass_precision):
-            return pass_over(images, views, features_of, width * max(1, len(looks)), batch_size, stored)
+            return pass_over(images, views, features_of, self._width(looks), batch_size, stored)
 
     def run(
         self, images: Sequence[Any], batch_size: int = 32, rows: pd.DataFrame | None = None, store: bool = True
@@ -226,6 +236,21 @@ class Model(nn.Module):
             reference=self.reference,
         )
         return checkpoint
+
+    def bare(self) -> "Model":
+        """A model that gives the same features from the same layers, and holds nothing of training if it can."""
+        if not self.is_plain:
+            return self
+        with torch.random.fork_rng(devices=[]):
+            model = Model(self.task, self.backbone, self.method_name)
+        model.head = self.head
+        model.feature_length = self.feature_length
+        model.asked_precision = self.asked_precision
+        model.devices = self.devices
+        return model
+
+    def _width(self, looks: Sequence[float]) -> int:
+        return (self.head.in_features if self._ends_linearly else len(self.task.classes)) * max(1, len(looks))
 
     @property
     def _ends_linearly(self) -> bool:

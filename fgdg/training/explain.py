@@ -15,7 +15,7 @@ from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.destinations import output_folder
 from fgdg.methods import Method
 from fgdg.methods.base.loading import restore_method
-from fgdg.model.loading import choose_device
+from fgdg.model.devices import choose_device
 from fgdg.training.evaluate import stored_data
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from fgdg.methods.base.loading import start_from
 from fgdg.training import fingerprints, learnt, provenance, results
 from fgdg.training.run import Run
 from fgdg.training.settings import Settings
-from fgdg.training.trainers import first_device
+from fgdg.training.trainers import devices_of
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ def build_model(settings: Settings, data: DomainData) -> Method:
         log.info("starting from the backbone of %s, and its head for %d classes", init_from, shared)
         data.start_after(learnt.learnt_by_backbone(first, data))
         if shared and not isinstance(model, LinearProbe) and learnt.has_fitted_head(first, data):
-            learnt.fit_head_again(model, data, first_device(settings.trainer))
+            learnt.fit_head_again(model, data, devices_of(settings.trainer)[0])
         if lost := [name for name in first.task["classes"] if name not in model.task.classes]:
             log.warning(
                 "the new model will not know %d of that checkpoint's classes, which this data lacks: %s",

@@ -22,7 +22,7 @@ from fgdg.training.learnt import learnt_by_model
 from fgdg.training.resuming import check_model_settings
 from fgdg.training.run import Run
 from fgdg.training.settings import OF_ONE_TREE, Settings
-from fgdg.training.trainers import attach_folder, build_trainer, first_device, short_errors
+from fgdg.training.trainers import attach_folder, build_trainer, devices_of, short_errors
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,8 @@ def score(settings: Settings) -> Run:
     root = Path(settings.values["trainer"]["default_root_dir"] or f"runs/{command}").expanduser()
     found = Evaluation(checkpoint.val)
     if isinstance(model, LinearProbe) and (command == "test" or data.val_rows.empty):
-        job = Job(settings, model, data, first_device(settings.trainer))
+        model.devices = devices_of(settings.trainer)
+        job = Job(settings, model, data, model.devices[0])
         job.move_into(new_folder(root))
         if command == "validate":
             log.info("this head was fitted on every source image, so these are the scores of its cross-validation")

@@ -30,7 +30,7 @@ from fgdg.training.job import Job, build_data, build_model
 from fgdg.training.run import Run
 from fgdg.training.settings import Settings
 from fgdg.training.time_limit import fit_into, seconds_in
-from fgdg.training.trainers import first_device, run_loggers, stored_settings
+from fgdg.training.trainers import devices_of, run_loggers, stored_settings
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +51,14 @@ def fit(settings: Settings) -> Run:
             f"leave out {setting('ckpt_path')}, or fine-tune it with {setting('init_from')}",
         )
     limit = None if settings.values["time_limit"] is None else seconds_in(settings.values["time_limit"])
-    device = first_device(settings.trainer)
+    devices = devices_of(settings.trainer)
+    device = devices[0]
     data = build_data(settings)
     if limit is not None:
         data = fit_into(limit, settings, data, device)
     settings.objects["data"] = data = data.for_cross_validation()
     model = cast(LinearProbe, build_model(settings, data).to(device).eval())
+    model.devices = devices
     job = Job(settings, model, data, device)
     folder = new_folder(Path(settings.values["trainer"]["default_root_dir"] or "runs").expanduser())
     lock = locked(folder)

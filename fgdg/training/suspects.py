@@ -17,7 +17,7 @@ from fgdg.evaluation.label_errors import wrong_labels
 from fgdg.evaluation.looks import choose_look, choosing_rows
 from fgdg.formats.yaml_text import read_yaml
 from fgdg.methods.linear_probe import LinearProbe
-from fgdg.model.loading import choose_device
+from fgdg.model.devices import choose_device
 from fgdg.training.recipes import CONFIGS
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,7 @@
 """Lightning's Trainer, as a run needs it."""
 
 import logging
+import os
 import re
 import signal
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.fabric.plugins import ClusterEnvironment
+from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -20,8 +23,9 @@ from fgdg.callbacks.progress import Bar
 from fgdg.errors import FgdgError, require, setting
 from fgdg.formats.files import plain
 from fgdg.formats.settings import TRAINER_SETTINGS
+from fgdg.launchers import launch, local_rank
 from fgdg.methods.base.scoring import Scores
-from fgdg.model.loading import choose_device
+from fgdg.model.devices import choose_device, every_device
 from fgdg.training.recipes import as_list
 
 
@@ -32,6 +36,11 @@ def build_trainer(arguments: dict[str, Any], training: bool) -> tuple[Trainer, C
     has_bar = arguments["enable_progress_bar"] is False or any(isinstance(each, ProgressBar) for each in callbacks)
     callbacks += [Scores(), EpochLines(), checkpoints, *([] if has_bar else [Bar()])]
     own: dict[str, Any] = {"callbacks": callbacks, "logger": False, "enable_checkpointing": True}
+    own["plugins"] = _suited_to_slurm(as_list(arguments["plugins"]))
+    # Lightning would take any GPU that torch lists.
+    takes_gpu = arguments["accelerator"] in ("auto", "gpu", "cuda") and _lists_gpu()
+    if takes_gpu and devices_of(arguments)[0].type == "cpu":
+        own["accelerator"] = "cpu"
     try:
         trainer = Trainer(**arguments | own)
     except (MisconfigurationException, ValueError) as error:
@@ -47,14 +56,21 @@ def stored_settings(init_from: str | None, arguments: dict[str, Any], devices: i
     return {"trainer": trainer} | ({"init_from": init_from} if init_from else {})
 
 
-def first_device(arguments: dict[str, Any]) -> torch.device:
-    """The device that a Trainer with these arguments would give to rank 0, for work that needs no Trainer."""
-    kind, devices = arguments["accelerator"], arguments["devices"]
+def devices_of(arguments: dict[str, Any]) -> list[torch.device]:
+    """The devices that a Trainer with these arguments would take on this machine, for work that needs no Trainer."""
+    kind = arguments["accelerator"]
     named = not isinstance(kind, str) or kind in ("auto", "cpu", "gpu", "cuda", "mps")
     require(named, "trainer.accelerator", kind, "auto, cpu, gpu, cuda or mps")
-    device = choose_device(kind if kind in ("cpu", "cuda", "mps") else "auto")
-    require(kind != "gpu" or device.type != "cpu", "trainer.accelerator", kind, "auto or cpu, since there is no GPU")
-    return choose_device(f"cuda:{devices[0]}") if device.type == "cuda" and isinstance(devices, list) else device
+    asked = _asked_devices(arguments["devices"])
+    if kind == "gpu":
+        require(_lists_gpu(), "trainer.accelerator", kind, "auto or cpu, since there is no GPU")
+        kind = "cuda" if torch.cuda.is_available() else "mps"
+    if kind in ("auto", "cuda") and torch.cuda.is_available() and isinstance(asked, list):
+        own = choose_device(f"cuda:{asked[local_rank() % len(asked)]}", "trainer.accelerator")
+        return [own, *(torch.device("cuda", index) for index in asked if index != own.index)]
+    own = choose_device(kind if kind in ("cpu", "cuda", "mps") else "auto", "trainer.accelerator")
+    count = asked if isinstance(asked, int) else None
+    return [own] * (count or 1) if own.type == "cpu" else every_device(own)[:count]
 
 
 def run_loggers(folder: Path, given: Any) -> list[Logger]:
@@ -80,6 +96,8 @@ def short_errors(trainer: Trainer) -> Iterator[None]:
         "more than 1 value per channel": f"BatchNorm needs more: raise {setting('data.batch_size')} "
         f"or {setting('data.image_size')}",
         "SyncBatchNorm": f"{setting('trainer.sync_batchnorm')} needs GPUs",
+        "configured in SLURM": f"give srun one task for each device, and set {setting('trainer.devices')} "
+        f"and {setting('trainer.num_nodes')} to match",
         r"val_check_interval|limit_\w+_batches": _change_it(),
     }
     on_interrupt = signal.getsignal(signal.SIGINT)
@@ -116,6 +134,32 @@ def _check(arguments: dict[str, Any], training: bool) -> None:
     if isinstance(strategy, str) and not re.fullmatch("auto|single_device|ddp(_find.*)?", strategy):
         raise FgdgError(f"the strategy {strategy} is not supported", f"use {setting('trainer.strategy', 'ddp')}")
     require(accumulated >= 1, "trainer.accumulate_grad_batches", accumulated, "at least 1")
+
+
+def _suited_to_slurm(plugins: list[Any]) -> list[Any]:
+    """Lightning takes all of a job's tasks for ranks, even if no srun started them, and refuses `--ntasks`."""
+    tasks = int(os.environ.get("SLURM_NTASKS", 1))
+    if tasks == 1 or any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+        return plugins
+    if launch() is None:
+        return [*plugins, LightningEnvironment()]
+    os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(tasks // int(os.environ.get("SLURM_NNODES", 1))))
+    return plugins
+
+
+def _lists_gpu() -> bool:
+    return torch.cuda.is_available() or torch.backends.mps.is_available()
+
+
+def _asked_devices(devices: Any) -> list[int] | int | None:
+    """The numbers of GPUs, a count, or None for all. Lightning also takes the first two as text."""
+    if str(devices) in ("auto", "-1"):
+        return None
+    numbers = [int(number) for number in re.findall(r"-?\d+", str(devices))]
+    is_list = isinstance(devices, list | tuple) or "," in str(devices)
+    holds = bool(numbers) and min(numbers) >= (0 if is_list else 1)
+    require(holds, "trainer.devices", devices, "auto, a count, or a list of the GPUs' numbers")
+    return numbers if is_list else numbers[0]
 
 
 def _change_it() -> str:

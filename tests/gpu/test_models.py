@@ -1,6 +1,7 @@
 """Every back end on a GPU, at the sizes of real use. Nothing here needs a network; only the oracle test needs data."""
 
 import copy
+import threading
 
 import pytest
 import torch
@@ -9,6 +10,10 @@ from fgdg.backbones import create_backbone
 from fgdg.backbones.vim.model import Vim
 from fgdg.backbones.vmamba.model import VMamba, VMambaBackbone
 from fgdg.backbones.vmamba.variants import Architecture
+from fgdg.images.task import Task
+from fgdg.model import sharing
+from fgdg.model.devices import every_device
+from fgdg.model.model import Model
 from fgdg.ops import causal_conv
 from fgdg.ops.scan import ScanInputs, cross_orders, use_backend
 from tests.backbones.test_vmamba import oracle_errors, relative_error
@@ -122,3 +127,22 @@ def test_causal_conv1d_matches_torch(gpu):
     if trial.absent:
         pytest.skip(trial.problem)
     assert (trial.problem, trial.error < 1e-4) == (None, True)
+
+
+def test_a_rank_that_fgdg_starts_gives_the_same_features(gpu, moths, monkeypatch, warned):
+    model = Model(Task(["a", "b"], image_size=64), create_backbone("convnet"), "ERM").to(gpu)
+    files = sorted(moths.glob("*/*/*/*"))
+    alone = model.embed(files, 4, store=False).features
+    answered = threading.Event()
+    embed = sharing.Work.embed
+
+    def slowly(self, *share):
+        answered.wait(3)
+        return embed(self, *share)
+
+    monkeypatch.setattr(sharing.Work, "embed", slowly)
+    monkeypatch.setattr(sharing._Shares, "_repeat_warnings", lambda self, answer: answered.set())
+    monkeypatch.setattr(sharing, "WORTH_STARTING", 0)
+    model.devices = [gpu, every_device(gpu)[-1]]
+    torch.testing.assert_close(model.embed(files, 4, store=False).features, alone, atol=1e-3, rtol=1e-3)
+    assert answered.is_set(), warned()
