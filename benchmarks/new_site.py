@@ -286,7 +286,7 @@ def fitted(chosen: Sequence[Direction], strays: Sequence[str] = ()) -> dict[str,
 
 
 def main() -> None:
-    """Print a table for each of the four."""
+    """Print the tables: without labels, the same within the first set's sources, after audits, and after `adapt`."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifests", type=Path, nargs="+", help="each with the columns path, label and domain")
     parser.add_argument("--pairs", nargs="+", default=(), metavar="SOURCE:TARGET", help="in place of all of a set's")
@@ -297,8 +297,8 @@ def main() -> None:
     logging.getLogger("fgdg").setLevel(logging.ERROR)
     chosen = directions(args.manifests, args.pairs)
     moves = fitted(chosen, find_images(args.strays) if args.strays else ())
-    print(table(moves, without_labels), flush=True)
-    print(table(fitted([within_source(each) for each in chosen]), without_labels), flush=True)
+    own = fitted([within_source(each) for each in chosen if each.set == chosen[0].set])
+    print(table(moves, without_labels), table(own, without_labels), sep="\n", flush=True)
     print(table(moves, lambda move: audited(move, args.audits)), flush=True)
     print(table(moves, lambda move: adapting(move, args.piles)))
     print(hardware())

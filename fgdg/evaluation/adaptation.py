@@ -19,7 +19,7 @@ _MOST_LABELLED = 3000
 
 
 class AdaptedHead(NamedTuple):
-    """The head, its reference, and the share in it of the head that was fitted to the site. The rest is the old one."""
+    """The head, its reference, and the share in it that was fitted to the site. The rest is the old head."""
 
     head: Head
     reference: Reference
@@ -43,7 +43,7 @@ def adapt_head(
         features: (N, D), of at least two images of the site.
         fine: (N), their classes, `UNKNOWN` or `UNLABELLED`.
         classes: How many there are, with those that only the labels have.
-        temperature: The model's. The new head is scaled to be no more confident under it than the old one.
+        temperature: The model's. The new head is scaled to suit it.
         bursts: (N) numbers. Only one image of a burst is used for each label that it has.
     """
     rows = _sample(fine, bursts, classes)

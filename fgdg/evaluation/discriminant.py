@@ -13,7 +13,7 @@ def class_means(features: Tensor, fine: Tensor, classes: int) -> tuple[Tensor, T
 
 def covariance(residuals: Tensor) -> Tensor:
     """(D, D), of rows (N, D) from which their class's mean has been taken."""
-    return residuals.T @ residuals / len(residuals)
+    return residuals.T @ residuals / max(1, len(residuals))
 
 
 def shrunk_factor(within: Tensor, shrinkage: float) -> Tensor:

@@ -22,6 +22,7 @@ _HALFWAY_LABELS = 30
 """This many labels halve what is kept of the sources and of the old head."""
 _CAUTION = 2
 """How quickly class shares that are unlike the sources' make the fit hold back."""
+_FEWEST_TO_SCALE = 20
 
 
 class Sources(NamedTuple):
@@ -51,14 +52,20 @@ def site_head(head: Head, sources: Sources, features: Tensor, fine: Tensor, temp
     calibrated = Head(head.weight / temperature, head.bias / temperature)
     site = _Site(calibrated, sources, features, fine)
     shift, likeness = site.shift()
-    fitted = site.refit(site.old_guesses(shift), shift, likeness)
+    fitted = site.refit(site.first_guesses(shift), shift, likeness)
     for _ in range(_ROUNDS - 1):
         fitted = site.refit(site.spread(fitted(features)), shift, likeness)
 
     kept = (1 - likeness * sources.skill) * site.lack_of_labels
-    rows = site.mixed(fitted, kept)
-    confidence = float(calibrated(features).softmax(1).amax(1).mean())
-    return _head(temperature * _scale_for(_head(rows)(features), confidence) * rows), 1 - kept
+    rows = site.mixed(fitted, site.old_head, kept)
+    logits = _head(rows)(features)
+    familiar = site.old[logits.argmax(1)]
+    if familiar.sum() >= _FEWEST_TO_SCALE:
+        # Agreeing with its own guesses gives a head no right to be surer. Labels do, up to what it had on its sources.
+        confidence = float(calibrated(features[familiar]).softmax(1).amax(1).mean())
+        confidence += max(0.0, sources.skill - confidence) * (1 - site.lack_of_labels)
+        rows *= _scale_for(logits[familiar], confidence)
+    return _head(temperature * rows), 1 - kept
 
 
 class _Site:
@@ -108,6 +115,14 @@ class _Site:
         """(N, classes): what the old head makes of the site, if its look has moved the features by `shift` (D)."""
         return self.spread(self.old_head(self.features - shift).masked_fill(~self.old, -torch.inf))
 
+    def first_guesses(self, shift: Tensor) -> Tensor:
+        """Those, once the labels alone have given the old head a row for each new class."""
+        if self.modelled.equal(self.old):
+            return self.old_guesses(shift)
+        labels = torch.zeros(len(self.features), len(self.means)).index_put_((self.labelled,), self.truth)
+        moved = Head(self.old_head.weight, self.old_head.bias - self.old_head.weight @ shift)
+        return self.spread(_head(self.mixed(self.refit(labels, shift, 1), moved, 1))(self.features))
+
     def spread(self, logits: Tensor) -> Tensor:
         """(N, classes): the labels, and for the other images probabilities that their neighbours have had a say in."""
         guesses = logits.masked_fill(~self.modelled, -torch.inf).softmax(1)
@@ -124,7 +139,8 @@ class _Site:
         counts = weights.sum(0)
         shares = torch.where(self.in_sources, self.site_share * counts / (counts + _WEIGHT), 1)
         means = (self.means + shift).lerp(weights.T @ self.features / counts.clamp(min=1e-9)[:, None], shares[:, None])
-        within = self.within.lerp(covariance(self.features - guesses @ means), shares[self.modelled].mean())
+        residuals = (self.features - guesses @ means)[guesses.any(1)]
+        within = self.within.lerp(covariance(residuals), shares[self.modelled].mean())
 
         centre = means[self.modelled].mean(0)
         offsets = means[self.modelled] - centre
@@ -138,15 +154,15 @@ class _Site:
         common = (guesses.sum(0) + 1).log()
         return Head(weight, (1 - likeness) * (common - common[self.old].max()) * self.old - weight @ centre)
 
-    def mixed(self, fitted: Head, kept: float) -> Tensor:
+    def mixed(self, fitted: Head, old: Head, kept: float) -> Tensor:
         """The rows (classes, D + 1) of a head that is `kept` parts the old one. A class without an image is all old."""
         rows = _rows(fitted)
-        change = _rows(self.old_head) + rows[self.old].mean(0) - rows
+        change = _rows(old) + rows[self.old].mean(0) - rows
         # A new class changes as do the classes that the old head takes it for, and so keeps its lead over them.
         new = self.modelled & ~self.old
         examples = (self.truth.T @ self.features[self.labelled] + self.means * self.in_sources[:, None])[new]
         examples /= (self.truth.sum(0) + self.in_sources)[new, None]
-        change[new] = self.old_head(examples)[:, self.old].softmax(1) @ change[self.old]
+        change[new] = old(examples)[:, self.old].softmax(1) @ change[self.old]
         return rows + torch.where(self.modelled, kept, 1)[:, None] * change
 
 
