@@ -49,10 +49,11 @@ def overlay(pixels: np.ndarray, pairs: np.ndarray) -> Overlay:
     found = torch.empty(4, len(pairs))
     for start in range(0, len(pairs), _AT_ONCE):
         first, second = (channels(pixels[side]) for side in pairs[start : start + _AT_ONCE].T)
-        bright = first[:, :1], second[:, :1]
-        small = [_blurred(avg_pool2d(maps, 2)) for maps in bright]
+        own = first[:, :1]
+        other = second[:, :1]
+        small = _blurred(avg_pool2d(own, 2)), _blurred(avg_pool2d(other, 2))
         warp = _refined(*small, _best_start(*small), side=10, steps=5)
-        warp = _refined(*map(_blurred, bright), warp, side=20, steps=4)
+        warp = _refined(_blurred(own), _blurred(other), warp, side=20, steps=4)
         found[:, start : start + _AT_ONCE] = _compared(first, second, warp)
     return Overlay(*found.numpy())
 

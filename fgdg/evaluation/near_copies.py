@@ -70,13 +70,13 @@ def near_copies(
             rows = np.flatnonzero(wanted[:, rank] & (misses < _MISSES))
             rows = rows[np.argsort(distances[rows, rank], kind="stable")]
             pairs = np.stack([usable[rows], neighbours[rows, rank]], 1)
-            is_open = np.array([_may_join(sets, *pair, longest) for pair in pairs.tolist()], bool)
+            is_open = np.array([_may_join(sets, pair, longest) for pair in pairs.tolist()], bool)
             rows, pairs = rows[is_open], pairs[is_open]
             same = _same_picture(pixels, pairs, neighbours[rows, -1])
             doubtful = ~same & apart[rows, rank]
             same[doubtful] = unchanged(pixels, pairs[doubtful]) > _UNCHANGED
             misses[rows[~same]] += 1
-            found += [pair for pair in pairs[same].tolist() if _may_join(sets, *pair, longest) and sets.merge(*pair)]
+            found += [pair for pair in pairs[same].tolist() if _may_join(sets, pair, longest) and sets.merge(*pair)]
     return np.array(found, int).reshape(-1, 2)
 
 
@@ -112,8 +112,8 @@ def _leaves(points: Tensor, rows: Tensor, generator: torch.Generator) -> list[Te
     return _leaves(points, rows[:half], generator) + _leaves(points, rows[half:], generator)
 
 
-def _may_join(sets: DisjointSet, first: int, second: int, longest: int) -> bool:
-    return not sets.connected(first, second) and sets.subset_size(first) + sets.subset_size(second) <= longest
+def _may_join(sets: DisjointSet, pair: list[int], longest: int) -> bool:
+    return not sets.connected(*pair) and sum(map(sets.subset_size, pair)) <= longest
 
 
 def _same_picture(pixels: np.ndarray, pairs: np.ndarray, strangers: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ _HOME_DEPTH = 3
 
 def hide_folders(content: dict[str, Any], file: Path) -> dict[str, Any]:
     """A checkpoint's content as it is to be written to `file`."""
-    folders = {}
+    folders: dict[str, str] = {}
 
     def hidden(path: str, folder: str) -> str:
         if not folder or _ALIAS.match(path):
@@ -110,7 +110,7 @@ def _shared_folders(paths: list[str]) -> dict[str, str]:
     groups = defaultdict(list)
     for path in paths:
         groups[PurePosixPath(path).parent.parts[:_HOME_DEPTH]].append(path)
-    shared = {}
+    shared: dict[str, str] = {}
     for group in groups.values():
         start = os.path.commonprefix(group)  # noqa: RUF071 - It is cut at a slash.
         shared |= dict.fromkeys(group, start.rpartition("/")[0])

@@ -102,17 +102,17 @@ def _remembered(
             places = range(start, min(len(images), start + _AT_ONCE))
             keys = {place: f"{what} {contents[place]} {_frame_of(images[place])}".encode() for place in places}
             known = cache.get(list(keys.values()), "pictures")
-            files = {place: file_of(images[place]) for place in places if keys[place] not in known}
-            files = {place: file for place, file in files.items() if file}
-            digests = dict(zip(files, cache.digests(list(files.values())), strict=True))
-            readable = [place for place, digest in digests.items() if digest]
-            made = dict(zip(readable, pool.map(attempt, [images[place] for place in readable]), strict=True))
-            unchanged = [
+            missing = {place: file_of(images[place]) for place in places if keys[place] not in known}
+            files = {place: file for place, file in missing.items() if file}
+            read = zip(files, cache.digests(list(files.values())), strict=True)
+            digests = {place: digest for place, digest in read if digest}
+            made = dict(zip(digests, pool.map(attempt, [images[place] for place in digests]), strict=True))
+            unchanged = {
                 place
-                for place in readable
-                if digests[place].hex().startswith(contents[place]) and cache.still_has(files[place], digests[place])
-            ]
-            cache.put({keys[place]: made[place] for place in unchanged if made[place]}, "pictures")
+                for place, digest in digests.items()
+                if digest.hex().startswith(contents[place]) and cache.still_has(files[place], digest)
+            }
+            cache.put({keys[place]: value for place, value in made.items() if value and place in unchanged}, "pictures")
             for place in places:
                 yield made.get(place) if place in files else known.get(keys[place]) or attempt(images[place])
             advance(len(places))

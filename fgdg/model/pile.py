@@ -68,8 +68,8 @@ class Pile:
     @cached_property
     def shown(self) -> np.ndarray:
         """(B): the output that stands for each burst. The least digest makes it a random one, and always the same."""
-        digests = [[int(digest[:12], 16) for digest in self.outputs.rows[name]] for name in ("key", "content")]
-        order = np.lexsort([*digests, self.burst])
+        key, content = ([int(digest[:12], 16) for digest in self.outputs.rows[name]] for name in ("key", "content"))
+        order = np.lexsort(np.array([key, content, self.burst], np.int64))
         return order[np.unique(self.burst[order], return_index=True)[1]]
 
 
@@ -144,6 +144,17 @@ class Guesses:
         return table.join(observations[columns])
 
 
+def with_statuses(table: pd.DataFrame) -> pd.DataFrame:
+    """Predict's table with `answer` and `status`, which a model without held-out images gives it none of."""
+    if "status" in table:
+        return table
+    table = table.copy()
+    place = table.columns.get_loc("error") + 1
+    table.insert(place, "answer", None)
+    table.insert(place + 1, "status", table["label"].notna().map({True: "unsure", False: None}))
+    return table
+
+
 def _has_joined(observations: pd.DataFrame) -> bool:
     """Whether a burst holds different files."""
     return observations["burst"].nunique() < observations["content"].nunique()
@@ -151,8 +162,7 @@ def _has_joined(observations: pd.DataFrame) -> bool:
 
 def _with_boxes(table: pd.DataFrame, observations: pd.DataFrame) -> pd.DataFrame:
     """A frame without an animal has what the detector saw as its status."""
-    if "status" not in table:
-        table = table.assign(answer=None, status=np.where(table["label"].notna(), "unsure", None))
+    table = with_statuses(table)
     has_animal = observations["kind"].isin([WHOLE, ANIMAL])
     status = table["status"].astype(object).where(has_animal, observations["kind"])
     return table.assign(box=observations["box"], status=status)

@@ -173,7 +173,7 @@ class Intake:
     def _table(self, table: Path | pd.DataFrame) -> Table:
         file = table if isinstance(table, Path) else None
         rows = self._located(read_labels(table, self.names), file)
-        found = Table("the labels" if file is None else str(file), file and _source(file), rows)
+        found = Table("the labels", None, rows) if file is None else Table(str(file), _source(file), rows)
         return found if "probability" in rows else self._with_sample(found)
 
     def _located(self, rows: pd.DataFrame, file: Path | None) -> pd.DataFrame:

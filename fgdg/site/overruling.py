@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fgdg.images.task import Task
+from fgdg.model.pile import with_statuses
 from fgdg.site.labels import LABELLED
 
 
@@ -11,9 +12,7 @@ def with_labels(table: pd.DataFrame, names: pd.Series, observations: pd.DataFram
     """Put people's labels into predict's table, by their rows. The model's other guesses go, and its novelty stays."""
     if names.empty:
         return table
-    if "status" not in table:
-        table.insert(table.columns.get_loc("error") + 1, "answer", None)
-        table.insert(table.columns.get_loc("error") + 2, "status", np.where(table["label"].notna(), "unsure", None))
+    table = with_statuses(table)
     table = _replaced(table, _contradicted(table, names, observations), {"answer": None, "status": "unsure"})
     columns = {"label": names, "probability": 1.0, "answer": names, "status": LABELLED}
     if task.coarse_level is not None:

@@ -95,5 +95,6 @@ def predict(
         likely = 0 if lack else int(table["status"].eq("likely").sum())
         if likely:
             log.info("%s", settling(site.labels_needed(), likely))
-    deliveries.write(table, site.given.guesses.task, found and found.content, site.observations["detection"].tolist())
+    content = None if found is None else found.content
+    deliveries.write(table, site.given.guesses.task, content, site.observations["detection"].tolist())
     return table

@@ -104,8 +104,8 @@ class _Sorting:
         steps: list[_Step] = []
         spare: list[Path] = []
         chosen: list[Path] = []
-        for digest, own_steps in wanted.items():
-            left, ours, theirs = self._unmatched(own_steps, present.get(digest, []))
+        for content, own_steps in wanted.items():
+            left, ours, theirs = self._unmatched(own_steps, present.get(content, []))
             chosen += theirs[: len(left)]
             for step in left[len(theirs) :]:
                 copies = [file for file in ours if not file.is_symlink()]
