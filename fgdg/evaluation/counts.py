@@ -11,7 +11,8 @@ def counts(predicted: np.ndarray, labels: Labels, classes: int, by: np.ndarray |
     """A row for each `subset` and class (`fine`), with the `predicted` count, and its `estimate`, `low` and `high`.
 
     Each 95% interval holds whenever the audit stops. Other labels only rule out the counts that they contradict,
-    so it does not matter how their images were picked.
+    so it does not matter how their images were picked. Bursts that the model has learnt from are counted apart, by
+    their labels alone: it is right on those, and they would vouch for the others.
 
     Args:
         predicted: (B), the model's class for each burst, or `UNKNOWN`.
@@ -20,16 +21,22 @@ def counts(predicted: np.ndarray, labels: Labels, classes: int, by: np.ndarray |
         by: (B), such as each burst's camera or week. By default all are in the subset 0.
     """
     subset, names = pd.factorize(np.zeros(len(predicted), int) if by is None else by, sort=True, use_na_sentinel=False)
-    tally = class_tally(predicted, labels, classes, subset)
+    parts, part = np.unique(2 * subset + labels.learned, return_inverse=True)
+    labels = labels._replace(drawn=labels.drawn & ~labels.learned)
+    tally = class_tally(predicted, labels, classes, part)
     low, high = bounds(tally, class_prior(classes))
-    estimate = _estimates(predicted, labels, classes, subset).clip(tally.least, tally.most).sum(-1)
+    estimate = _estimates(predicted, labels, classes, part).clip(tally.least, tally.most).sum(-1)
+
+    def summed(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, np.unique(parts // 2, return_index=True)[1]).ravel()
+
     columns = {
         "subset": np.repeat(names, classes),
         "fine": np.tile(np.arange(classes), len(names)),
-        "predicted": tally.total[..., 0].ravel(),
-        "estimate": estimate.clip(low, high).ravel(),
-        "low": low.ravel(),
-        "high": high.ravel(),
+        "predicted": summed(tally.total[..., 0]),
+        "estimate": summed(estimate.clip(low, high)),
+        "low": summed(low),
+        "high": summed(high),
     }
     return pd.DataFrame(columns)
 

@@ -73,9 +73,12 @@ class Checkpoint:
         """Take the validation scores of its weights."""
         self.record["val"] = val
 
-    def mark_adapted(self, **counts: Any) -> None:
-        """Say that the head was fitted to a site. The run's validation scores are those of the old head, and go."""
-        self.record.update(adaptation=counts, val=None)
+    def mark_adapted(self, taught: str = "", **counts: Any) -> None:
+        """Say that the head was fitted to a site, with the labels of the files `taught`, as `learnt` has them.
+
+        The run's validation scores are those of the old head, and go.
+        """
+        self.record.update(adaptation=counts, taught=self.record.get("taught", "") + taught, val=None)
 
     @classmethod
     def read(cls, file: str | Path) -> Self:
@@ -170,6 +173,12 @@ class Checkpoint:
         """The data module's state, which Lightning keeps under the name of its class."""
         name = self.data["name"].rpartition(".")[2] if self.data else None
         return next((value for key, value in self.content.items() if key.rpartition(".")[2] == name), {})
+
+    @property
+    def learnt(self) -> str:
+        """The packed digests of the files whose labels its model has learnt, as far as it holds them."""
+        state = {} if self.method["arguments"].get("class_names") == "only" else self.data_state
+        return state.get("trained", "") + state.get("inherited", "") + self.record.get("taught", "")
 
     @property
     def split(self) -> dict[str, Any]:

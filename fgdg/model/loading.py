@@ -54,6 +54,7 @@ def restore(checkpoint: Checkpoint, method: Any = None, backbone: nn.Module | No
     model.asked_precision = record["precision"]
     model.temperature = record["temperature"]
     model.reference = checkpoint.reference
+    model.learnt = checkpoint.learnt
     model.checkpoint_file = checkpoint.path
     try:
         model.load_state_dict(_weights_for(model, checkpoint))

@@ -58,6 +58,8 @@ class Model(nn.Module):
         """What calibrates the logits. None unless these weights were validated on source images."""
         self.reference: Reference | None = None
         """A sample of the sources under these weights, which new images are compared with."""
+        self.learnt = ""
+        """The packed digests of the files whose labels it has learnt, which therefore cannot measure it."""
         self.checkpoint_file: Path | None = None
         """The file that it was loaded from."""
         self.devices: Sequence[torch.device] = ()

@@ -10,18 +10,18 @@ import numpy as np
 from torch import Tensor
 
 from fgdg.errors import FgdgError
-from fgdg.evaluation.adaptation import learned
 from fgdg.evaluation.audit import UNKNOWN, UNLABELLED, Accuracy, audited_accuracy
 from fgdg.evaluation.bursts import Bursts
 from fgdg.evaluation.outputs import Head, row_blocks
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.destinations import new_checkpoint
+from fgdg.formats.learnt import DIGEST_LENGTH, packed
 from fgdg.formats.reference import Reference
 from fgdg.images.finding import given_folders
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
 from fgdg.site.labels import Tables
-from fgdg.site.learning import class_numbers, fit_head, require_linear_head
+from fgdg.site.learning import class_numbers, fit_head, learned_bursts, require_linear_head
 from fgdg.site.opening import lacking_reference, open_site
 from fgdg.site.site import Site
 
@@ -125,7 +125,9 @@ def save_adapted(site: Site, file: Path, names: Sequence[str] = ()) -> list[str]
     adapted_to = list(dict.fromkeys([*given.task.adapted_to, *(names or ["new images"])]))
     site.model.task = replace(site.model.task, adapted_to=adapted_to)
     checkpoint = Checkpoint.read(_checkpoint_of(given))
-    checkpoint.mark_adapted(images=len(site.pile.rows), labelled=int(site.teaching().count()), new_classes=added)
+    taught = site.pile.outputs.rows["content"][site.teaching().notna()]
+    digests = packed(content[:DIGEST_LENGTH] for content in taught)
+    checkpoint.mark_adapted(digests, images=len(site.pile.rows), labelled=len(taught), new_classes=added)
     checkpoint.drop_training_state()
     site.model.put_into(checkpoint)
     checkpoint.weights.update({name: values.cpu() for name, values in checkpoint.weights.items()})
@@ -154,8 +156,7 @@ def _cross_validated(site: Site) -> tuple[float | None, float | None, int]:
     fine = class_numbers(site.teaching(), classes)
     features = site.pile.outputs.features
     burst = site.pile.burst
-    rows = np.flatnonzero(fine != UNLABELLED)
-    rows = rows[~np.isin(burst[rows], burst[rows][learned(model.reference, features[rows])])]
+    rows = np.flatnonzero((fine != UNLABELLED) & ~learned_bursts(model, site.pile)[burst])
     rows = rows[np.unique(burst[rows], return_index=True)[1]]
     if len(rows) < _FOLDS:
         return None, None, 0

@@ -27,6 +27,7 @@ def audit_order(pile: Pile, images: Images, samples: Sequence[Sample]) -> tuple[
     """The bursts (B) in the audit's order, and the output (B) that is shown of each burst.
 
     A sample that was drawn elsewhere comes first among the bursts of its own pile, as if its digests had put it there.
+    It does so among the bursts of each length, since a draw of frames hits long bursts more often than short ones.
     """
     contents = pile.outputs.rows["content"]
     shown = pile.shown.copy()
@@ -36,11 +37,14 @@ def audit_order(pile: Pile, images: Images, samples: Sequence[Sample]) -> tuple[
         drawn = [output_of[row] for key in sample.drawn for row in images.rows_of(key) if row in output_of]
         first_of_burst = np.sort(np.unique(pile.burst[drawn], return_index=True)[1])
         outputs = np.array(drawn, int)[first_of_burst]
-        were_there = np.unique(pile.burst[contents.isin(sample.pile).to_numpy()])
-        share = len(outputs) / max(1, len(were_there))
-        places[were_there] = share + (1 - share) * places[were_there]
-        places[pile.burst[outputs]] = share * (np.arange(len(outputs)) + 0.5) / max(1, len(outputs))
         shown[pile.burst[outputs]] = outputs
+        turn = len(outputs) + places
+        turn[pile.burst[outputs]] = np.arange(len(outputs))
+        were_there = pile.outputs.rows[contents.isin(sample.pile)]
+        lengths = were_there.groupby("burst")["content"].agg(["size", "nunique"])
+        for _, alike in lengths.groupby(["size", "nunique"]):
+            bursts = alike.index.to_numpy()
+            places[bursts[np.argsort(turn[bursts])]] = np.sort(places[bursts])
     return np.argsort(places, kind="stable"), shown
 
 
@@ -58,6 +62,15 @@ def audit_length(labelled: np.ndarray, at_random: np.ndarray) -> int:
     length = int(ends[-1]) + 1 if len(ends) else 0
     # If most of its labels lie among wide gaps, they are of another pile, and the first few are in a row by luck.
     return length if at_random[:length].sum() >= at_random[length:].sum() else 0
+
+
+def is_spread(drawn: np.ndarray) -> bool:
+    """Whether a sample could be a random one of the whole pile. `drawn` marks it among the files, in their order.
+
+    One of another camera, or of the first weeks, leaves out too long a run of files for chance.
+    """
+    runs = np.diff([-1, *np.flatnonzero(drawn), len(drawn)]) - 1
+    return bool(len(runs) * (1 - runs.max() / max(1, len(drawn))) ** drawn.sum() >= _CHANCE)
 
 
 def is_own_draw(contents: Sequence[str]) -> bool:

@@ -7,12 +7,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.assessment import FILE as ASSESSMENT
 from fgdg.formats.assessment import read_assessment
-from fgdg.site.audit import is_own_draw
+from fgdg.site.audit import is_own_draw, is_spread, places_of
 from fgdg.site.folder import is_site_folder, is_site_table, tables_in
 from fgdg.site.labels import Tables, corrections, known_names, read_labels
 from fgdg.site.matching import Images, read_paths, row_name
@@ -174,7 +175,11 @@ class Intake:
         file = table if isinstance(table, Path) else None
         rows = self._located(read_labels(table, self.names), file)
         found = Table("the labels", None, rows) if file is None else Table(str(file), _source(file), rows)
-        return found if "probability" in rows else self._with_sample(found)
+        if "probability" in rows:
+            return found
+        found = self._with_sample(found)
+        # Its rows may be sorted, and then their first part is no fair sample.
+        return found._replace(sample=sorted(found.sample, key=lambda key: places_of([key.content])[0]))
 
     def _located(self, rows: pd.DataFrame, file: Path | None) -> pd.DataFrame:
         reading = read_paths(rows, file, self.images)
@@ -197,10 +202,12 @@ class Intake:
         if not drawn or is_own_draw([key.content for key in drawn]):
             return table._replace(rows=rows)
         inside = [key.content in self.images.rows for key in drawn]
-        if all(inside) and not has_grown:
+        contents = {key.content for key in drawn}
+        marks = np.array([content in contents for content in self.images.with_animals()], bool)
+        if all(inside) and is_spread(marks) and not has_grown:
             return table._replace(rows=rows, sample=drawn)
         if any(inside):
-            log.warning("%s was drawn from another set of images, so it teaches, and does not measure", table.name)
+            log.warning("%s was not drawn from just these images, so it teaches, and does not measure", table.name)
         return table._replace(rows=rows.assign(chosen=rows["chosen"].replace(RANDOM, PICKED)))
 
     def _corrected(self, table: Table, guesses: pd.DataFrame | None, classes: Sequence[str]) -> Table:
@@ -248,7 +255,13 @@ def _record(store: Store, source: str | None, cells: dict[str, Cell]) -> None:
     taken_back = [
         (key, Label(None, PICKED)) for key in emptied if key in labels and labels[key].label == old[key].label
     ]
-    changed = [(key, Label(cell.label, cell.chosen)) for key, cell in new.items() if old.get(key) != cell]
+    # A cell of which only `chosen` has changed says nothing new of the label.
+    kept = {
+        key: labels[key].label for key in old.keys() & new.keys() & labels.keys() if old[key].label == new[key].label
+    }
+    changed = [
+        (key, Label(kept.get(key, cell.label), cell.chosen)) for key, cell in new.items() if old.get(key) != cell
+    ]
     store.record([*taken_back, *changed])
     if source is not None:
         store.set_cells(source, cells)

@@ -11,11 +11,12 @@ import torch
 from torch.nn.functional import pad
 
 from fgdg.errors import FgdgError, setting
-from fgdg.evaluation.adaptation import AdaptedHead, adapt_head
+from fgdg.evaluation.adaptation import AdaptedHead, adapt_head, learned
 from fgdg.evaluation.audit import UNKNOWN, UNLABELLED
+from fgdg.formats.learnt import DIGEST_LENGTH, unpacked
 from fgdg.images.task import Task
 from fgdg.model.model import Model
-from fgdg.model.pile import Guesses
+from fgdg.model.pile import Guesses, Pile
 from fgdg.site.labels import NO_CLASS
 
 
@@ -31,6 +32,16 @@ def class_numbers(names: pd.Series, classes: Sequence[str]) -> np.ndarray:
     """The place of each name among the classes, or `UNKNOWN`, or `UNLABELLED` for anything else."""
     numbers = {NO_CLASS: UNKNOWN} | {name: number for number, name in enumerate(classes)}
     return names.map(numbers).fillna(UNLABELLED).to_numpy(np.int64)
+
+
+def learned_bursts(model: Model, pile: Pile) -> np.ndarray:
+    """(B): whether the model was trained or taught with a frame of each burst."""
+    files = unpacked(model.learnt)
+    outputs = np.array([content[:DIGEST_LENGTH] in files for content in pile.outputs.rows["content"].tolist()], bool)
+    # Lessons that are not saved yet, and those of release 0.2, are known only by their features.
+    if model.task.adapted_to and model.reference is not None:
+        outputs |= learned(model.reference, pile.outputs.features)
+    return np.bincount(pile.burst, outputs, len(pile.shown)) > 0
 
 
 def require_linear_head(model: Model) -> None:

@@ -42,6 +42,10 @@ class Images:
         """What an observation's label is stored under."""
         return Key(self.contents[row], self.parts[row])
 
+    def with_animals(self) -> list[str]:
+        """The contents of the files that have something for a model to look at, in their order."""
+        return self.observations["content"][self.observations["input"].notna()].unique().tolist()
+
     def rows_of(self, key: Key) -> list[int]:
         """The observations that a label is of: its copies, or what has taken its place with or without detections.
 

@@ -102,6 +102,8 @@ def explain_audit(site: Site) -> None:
         log.warning("%d images of the audit were skipped or added since, and widen its intervals until labelled", gaps)
     if taught:
         log.info("the model has learned from %d images of the audit, so those do not measure it", taught)
+    elif labels.learned.all() and len(labels.learned):
+        log.warning("the model has learned from all of these images, so none of them can measure it")
     if labels.measuring.any() or taught:
         return
     if (chosen == RANDOM).any():

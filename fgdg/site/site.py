@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fgdg.errors import FgdgError
-from fgdg.evaluation.adaptation import learned
 from fgdg.evaluation.answers import STATUSES, Thresholds, is_unknown
 from fgdg.evaluation.audit import UNKNOWN, UNLABELLED, Labels, audited_accuracy
 from fgdg.evaluation.counts import counts
@@ -23,7 +22,7 @@ from fgdg.model.model import Model
 from fgdg.model.pile import Guesses, Pile
 from fgdg.site.audit import audit_length, audit_order
 from fgdg.site.labels import LABELLED, NO_CLASS, known_names
-from fgdg.site.learning import Taught, class_numbers, teach
+from fgdg.site.learning import Taught, class_numbers, learned_bursts, teach
 from fgdg.site.matching import Images
 from fgdg.site.overruling import with_labels
 from fgdg.site.store import RANDOM, SKIPPED, Key, Label, Store
@@ -302,12 +301,8 @@ class Site:
         return np.bincount(self.pile.burst[outputs[outputs >= 0]], minlength=len(self.pile.shown)) > 0
 
     def _has_learned(self) -> np.ndarray:
-        """(B): whether the current model was taught with a frame of each burst."""
         if self._learned is None or self._learned[0] is not self.model:
-            outputs = np.zeros(len(self.pile.rows), bool)
-            if self.model.task.adapted_to and self.model.reference is not None:
-                outputs = learned(self.model.reference, self.pile.outputs.features)
-            self._learned = self.model, np.bincount(self.pile.burst, outputs, len(self.pile.shown)) > 0
+            self._learned = self.model, learned_bursts(self.model, self.pile)
         return self._learned[1]
 
     def _teach(self, teaching: pd.Series) -> Taught:

@@ -182,3 +182,14 @@ def test_counts_hold_for_rare_classes_and_beside_picked_labels():
         covered.append((table["low"] <= actual) & (actual <= table["high"]))
     assert np.mean(covered, 0).min() >= 0.95
     assert (table["high"] - table["low"]).max() < 150
+
+
+def test_bursts_that_the_model_has_learnt_do_not_vouch_for_its_counts():
+    truth = np.arange(1000) % 2
+    learned = np.arange(1000) < 100
+    predicted = np.where(learned, truth, 0)
+    drawn = np.arange(1000) < 102
+    table = counts(predicted, Labels(np.where(drawn, truth, UNLABELLED), drawn, learned), 2)
+    assert table["predicted"].tolist() == [950, 50]
+    assert (table["low"] <= 500).all()
+    assert (table["high"] >= 500).all()

@@ -12,7 +12,9 @@ import fgdg
 from fgdg.evaluation.outputs import Outputs
 from fgdg.images.pictures import short_digest
 from fgdg.model.pile import Pile
-from fgdg.site.audit import audit_length, audit_order, is_own_draw
+from fgdg.site.audit import audit_length, audit_order, is_own_draw, is_spread
+from fgdg.site.matching import Images
+from fgdg.site.store import Key, Sample
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -24,6 +26,54 @@ def test_a_long_burst_is_drawn_no_sooner_than_a_short_one_and_shows_any_frame():
     order, shown = audit_order(Pile(rows, Outputs(rows, torch.zeros(len(burst), 1))), None, [])
     assert (order[:1000] % 2).mean() == pytest.approx(0.5, abs=0.05)
     assert np.bincount((shown % 6)[1::2])[1:] / 2000 == pytest.approx([0.2] * 5, abs=0.03)
+
+
+@pytest.mark.parametrize("unit", ["frames", "bursts"])
+def test_a_users_sample_leans_to_neither_long_bursts_nor_short_ones(unit):
+    burst = np.repeat(np.arange(4000), np.where(np.arange(4000) % 2, 5, 1))
+    digests = [short_digest(str(place).encode()) for place in range(len(burst))]
+    rows = pd.DataFrame({"key": digests, "content": digests, "burst": burst, "row": range(len(burst))})
+    drawn = (rows if unit == "frames" else rows.drop_duplicates("burst")).sample(800, random_state=0)
+    sample = Sample([Key(content, "") for content in drawn["content"]], digests)
+    pile = Pile(rows, Outputs(rows, torch.zeros(len(burst), 1)))
+    order, shown = audit_order(pile, Images(rows.assign(box=None, frame=None)), [sample])
+    labelled = np.isin(shown[order], drawn["row"])
+    first_gap = labelled.argmin()
+    assert first_gap > (200 if unit == "frames" else 700)
+    for length in (first_gap, 1000):
+        assert (order[:length] % 2).mean() == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_random_sample_is_hardly_ever_refused_for_its_spread():
+    draws = np.random.default_rng(0)
+    assert sum(not is_spread(draws.permutation(1000) < 50) for _ in range(1000)) <= 2
+
+
+def test_a_sample_of_one_camera_or_the_top_of_a_sorted_one_does_not_measure(sites, caplog):
+    files = sorted(map(str, sites.alike.iterdir()))
+    stated = sites.table(files[::2]).assign(chosen="at random")
+    assert fgdg.assess(sites.model, [sites.alike, sites.tinted], labels=stated)["audited"] == 0
+    assert "not drawn from just these images" in caplog.text
+    stated.loc[25:, "label"] = None
+    assert fgdg.assess(sites.model, sites.alike, labels=stated)["audited"] == 0
+
+
+def test_a_table_that_stops_measuring_undoes_no_correction(sites):
+    files = sorted(map(str, sites.alike.iterdir()))
+    sites.table(files[::2]).assign(chosen="at random").to_csv("mine.csv")
+    fgdg.assess(sites.model, files, labels="mine.csv", output="out")
+    fgdg.assess(sites.model, files, labels=sites.table(files[:1]).assign(label="07"), output="out")
+    fgdg.assess(sites.model, files[:60], labels="mine.csv", output="out")
+    assert fgdg.predict(sites.model, files[0], labels="out")["answer"].item() == "07"
+
+
+def test_images_that_a_model_was_trained_on_do_not_audit_it(sites):
+    trained = sorted(map(str, sites.source.iterdir()))
+    labels = pd.DataFrame({"path": trained, "label": sites.model.predict(trained)["label"]})
+    assert fgdg.assess(sites.ckpt, trained, labels=labels)["audited"] == 0
+    found = fgdg.assess(sites.model, [sites.source, sites.tinted])
+    assert len(found["audit"]) == 100
+    assert set(found["audit"] + found["to_label"]).isdisjoint(trained)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +105,7 @@ def test_labels_of_ones_own_measure_only_if_stated_to_be_random_or_complete(site
     assert fgdg.assess(sites.model, sites.tinted, labels=some)["accuracy"]["basis"] == "no labels"
     assert "a column chosen" in caplog.text
     stated = fgdg.assess(sites.model, sites.tinted, labels=some.assign(chosen="At random"), audit=60)
-    assert (stated["audited"], stated["audit"][:50], stated["audit_open"]) == (50, files[::3], 10)
+    assert (stated["audited"], sorted(stated["audit"][:50]), stated["audit_open"]) == (50, files[::3], 10)
     assert stated["accuracy"]["estimate"] == pytest.approx(sites.accuracy(sites.model, files[::3]))
     truth = sites.accuracy(sites.model, files)
     complete = fgdg.assess(sites.model, sites.tinted, labels=sites.table(files))

@@ -112,6 +112,21 @@ def test_an_audit_of_frames_judges_their_boxes(sites, frames):
     assert (found["statuses"]["person"], found["statuses"]["empty"]) == (1, 1)
 
 
+def test_a_lesson_on_whole_frames_does_not_audit_their_boxes(sites, frames):
+    audit = pd.DataFrame({"path": list(frames), "label": list(frames.values()), "chosen": "at random"})[::2]
+    ckpt = fgdg.adapt(sites.model, "site", labels=audit).file
+    assert fgdg.assess(ckpt, "site", labels=audit, detections="md.json")["audited"] == 0
+
+
+def test_a_pile_without_an_animal_is_listed_and_cannot_be_assessed(sites, frames):
+    pile = ["site/grass.png", "site/walker.png"]
+    table = fgdg.predict(sites.model, pile, detections="md.json", sort="sorted", megadetector="out.json")
+    assert table["status"].tolist() == ["empty", "person"]
+    for command, message in ((fgdg.assess, "no animal"), (fgdg.adapt, "too few")):
+        with pytest.raises(fgdg.FgdgError, match=message):
+            command(sites.model, pile, detections="md.json")
+
+
 def test_each_box_has_its_own_label_and_a_person_is_no_species(sites, frames, caplog):
     fgdg.assess(sites.model, "site", output="out", detections="md.json", ask=0, audit=200)
     listed = pd.read_csv("out/audit.csv", dtype=str)
