@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from fgdg.model.links import Link, is_run_by_rank_0, meet_others, meet_rank_0, m
 launched: list[Link] = []
 """While rank 0 runs a command, its lines to the launcher's other ranks."""
 
+_WANTED_SOON = ("fgdg.model.model", "timm")
+"""What unpacking a model imports. Another rank has time for it while rank 0 loads the model and finds the images."""
 _PROGRAM = "import sys; from fgdg.model.helpers import help_parent; help_parent(*sys.argv[1:])"
 
 
@@ -36,6 +39,8 @@ def run_once(command: Callable[[], None], words: Sequence[str], launch: Launch) 
         else:
             link = meet_rank_0(store, launch, asked)
             if link:
+                for module in _WANTED_SOON:
+                    import_module(module)
                 serve(link, local_rank())
             if link or is_run_by_rank_0(store, asked):
                 return
