@@ -1,22 +1,28 @@
-"""Time and memory at iNaturalist's size: `python -m benchmarks.size scoring`, `figures` or `assess`.
+"""Time and memory at iNaturalist's size: `python -m benchmarks.size scoring`, `figures`, `assess` or `label`.
 
 The features and images are made up. Whatever has its peak memory measured runs in a process of its own.
 """
 
 import argparse
+import json
 import logging
 import math
 import os
 import resource
+import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, closing, redirect_stdout
 from datetime import datetime, timedelta
 from functools import partial
+from http.client import HTTPConnection
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -159,29 +165,8 @@ def _cached(ckpt: Path, folder: Path, bursts: range) -> list[str]:
     return files
 
 
-def _assess(ckpt: Path, files: list[str], output: Path) -> dict[str, float]:
-    """The seconds of the two steps of `assess`, of saving a label and of a round, and the bursts that were found."""
-    from fgdg.site.assess import write_folder
-    from fgdg.site.opening import open_site
-    from fgdg.site.store import ASKED
-
-    model = fgdg.load_model(ckpt, backbone=_backbone())
-    fgdg.assess(model, files[:300], output=output / "warm")  # Imports would hide how the rest grows.
-    start = time.perf_counter()
-    with open_site(model, files, folder=output) as site:
-        bursts = write_folder(site, 30, 100, {}, renew=False)["bursts"]
-        found = {"bursts": bursts, "assess": time.perf_counter() - start}
-        saving = []
-        for row in site.next_round(12):
-            start = time.perf_counter()
-            site.label([row], str(row // 3 % _SITE_CLASSES), ASKED)
-            saving.append(time.perf_counter() - start)
-        start = time.perf_counter()
-        site.next_round(12)
-        return found | {"round": time.perf_counter() - start, "label": max(saving)}
-
-
-def _assessing(scratch: Path, images: int) -> list[Ratio]:
+def _site(scratch: Path, images: int) -> tuple[Path, list[str]]:
+    """A checkpoint, and that many cached photographs of its classes."""
     count = math.ceil(images / 3)
     sources = range(count, count + 5 * _SITE_CLASSES)
     labels = [str(burst % _SITE_CLASSES) for burst in sources]
@@ -189,35 +174,97 @@ def _assessing(scratch: Path, images: int) -> list[Ratio]:
     run = fgdg.fit(rows, backbone=_backbone(), output=scratch / "runs", figures=False, **_SMALL)
     parts = [range(start, min(count, start + 1000)) for start in range(0, count, 1000)]
     with ProcessPoolExecutor(min(4, os.cpu_count() or 1), get_context("spawn")) as pool:
-        files = [file for part in pool.map(partial(_cached, run.checkpoint, scratch), parts) for file in part][:images]
-    many, peak = _alone(_assess, run.checkpoint, files, scratch / "many")
-    few, _ = _alone(_assess, run.checkpoint, files[: images // 10], scratch / "few")
+        files = [file for part in pool.map(partial(_cached, run.checkpoint, scratch), parts) for file in part]
+    return run.checkpoint, files[:images]
+
+
+def _assess(ckpt: Path, files: list[str], output: Path) -> dict[str, float]:
+    """The seconds of `assess`, and the bursts that it found."""
+    model = fgdg.load_model(ckpt, backbone=_backbone())
+    fgdg.assess(model, files[:300], output=output / "warm")  # Imports would hide how the rest grows.
+    start = time.perf_counter()
+    bursts = fgdg.assess(model, files, output=output)["bursts"]
+    return {"bursts": bursts, "assess": time.perf_counter() - start}
+
+
+def _assessing(scratch: Path, images: int) -> list[Ratio]:
+    ckpt, files = _site(scratch, images)
+    many, peak = _alone(_assess, ckpt, files, scratch / "many")
+    few, _ = _alone(_assess, ckpt, files[: images // 10], scratch / "few")
     name = f"assess on {images:,} / {images // 10:,} cached images, in {many['bursts']:,} / {few['bursts']:,} bursts"
     return [
         Ratio(f"{name} of {_SITE_CLASSES} classes", many["assess"], few["assess"], at_most=12),
         Ratio("its peak memory / 4 GB", peak, 4, "GB", at_most=1),
-        Ratio("the slowest of 12 labels to be saved / 0.1 s", many["label"], 0.1, at_most=1),
-        Ratio("learning from them and choosing the next round / 2 s", many["round"], 2, at_most=1),
+    ]
+
+
+def _label(ckpt: Path, files: list[str], output: Path) -> dict[str, list[float]]:
+    """The seconds of each request of a person who teaches three rounds, checks two, and looks at the other screens."""
+    from fgdg.labelling.label import serving
+
+    seconds = defaultdict(list)
+
+    def ask(action: str, **request: Any) -> Any:
+        start = time.perf_counter()
+        connection = HTTPConnection(address.netloc)
+        with closing(connection):
+            connection.request("POST", address.path + action, json.dumps(request))
+            response = connection.getresponse()
+            answer = json.load(response)
+        assert response.status == 200, answer
+        seconds[action].append(time.perf_counter() - start)
+        return answer
+
+    model = fgdg.load_model(ckpt, backbone=_backbone())
+    with ExitStack() as stack:
+        with redirect_stdout(sys.stderr):
+            address = urlsplit(stack.enter_context(serving(model, files, output)))
+        beside = stack.enter_context(ThreadPoolExecutor(1))
+        figures = beside.submit(dict)
+        for screen in ("teach", "teach", "teach", "check", "check"):
+            for card in ask(screen)["cards"]:
+                name = str(int(Path(card["name"]).stem) // 3 % _SITE_CLASSES)
+                ask("label", screen=screen, ids=[card["id"]], labels=[name])
+                if screen == "check" and figures.done():  # As on the page, labels go on while they are worked out.
+                    figures = beside.submit(ask, "standing")
+        figures.result()
+        ask("teach")
+        ask("review", filters={}, order="class", start=0)
+        ask("results")
+    return dict(seconds)
+
+
+def _labelling(scratch: Path, images: int) -> list[Ratio]:
+    ckpt, files = _site(scratch, images)
+    seconds, peak = _alone(_label, ckpt, files, scratch / "site")
+    slowest = {action: max(each) for action, each in seconds.items()}
+    return [
+        Ratio(f"saving the slowest of 60 labels, among {images:,} images / 0.1 s", slowest["label"], 0.1, at_most=1),
+        Ratio("the slowest of 4 rounds to learn and be chosen / 2 s", slowest["teach"], 2, at_most=1),
+        Ratio("the server's peak memory, from its start to the results / 4 GB", peak, 4, "GB", at_most=1),
+        Ratio("the slowest dozen of the audit / a round", slowest["check"], slowest["teach"]),
+        Ratio("the audit's figures / a round", slowest["standing"], slowest["teach"]),
+        Ratio("the first page of the review / a round", slowest["review"], slowest["teach"]),
+        Ratio("the results / a round", slowest["results"], slowest["teach"]),
     ]
 
 
 def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["scoring", "figures", "assess"])
+    parser.add_argument("part", choices=["scoring", "figures", "assess", "label"])
     parser.add_argument("--images", type=int, default=100_000)
     parser.add_argument("--classes", type=int, default=10_000)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch
-        if args.part == "scoring":
-            ratios = _scoring(args.images, args.classes)
-        else:
-            ratios = (
-                _figures(Path(scratch), args.classes)
-                if args.part == "figures"
-                else _assessing(Path(scratch), args.images)
-            )
+        parts = {
+            "scoring": partial(_scoring, args.images, args.classes),
+            "figures": partial(_figures, Path(scratch), args.classes),
+            "assess": partial(_assessing, Path(scratch), args.images),
+            "label": partial(_labelling, Path(scratch), args.images),
+        }
+        ratios = parts[args.part]()
     print(table(ratios))
 
 

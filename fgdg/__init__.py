@@ -8,6 +8,7 @@ from fgdg.version import __version__
 
 if TYPE_CHECKING:
     from fgdg.api import check, fit, load_model, load_run
+    from fgdg.labelling.label import label
     from fgdg.model.zero_shot import zero_shot
     from fgdg.reports.report import report
     from fgdg.site.adapt import adapt
@@ -32,6 +33,7 @@ __all__ = [
     "explain",
     "export",
     "fit",
+    "label",
     "load_model",
     "load_run",
     "predict",

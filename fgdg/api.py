@@ -29,6 +29,7 @@ MODULES = {
     "evaluate": "fgdg.training.evaluate",
     "explain": "fgdg.training.explain",
     "export": "fgdg.site.export",
+    "label": "fgdg.labelling.label",
     "predict": "fgdg.site.predict",
     "report": "fgdg.reports.report",
     "sweep": "fgdg.sweeps.sweep",

@@ -31,6 +31,16 @@ def predict(ckpt: str, *paths: str, output: str = "predictions.csv", **options: 
     print(*of_prediction(table, output), sep="\n", file=sys.stderr)
 
 
+def label(ckpt: str, *paths: str, **options: Any) -> None:
+    """Teach, check and correct a model on a page in the browser, and count the classes. Ctrl-C stops it.
+
+    Args:
+        ckpt: The best.ckpt of a run, or an adapted checkpoint. It is not changed.
+        paths: The site's image files, and folders to search for images.
+    """
+    function("label")(ckpt, paths, **options)
+
+
 def assess(ckpt: str, *paths: str, output: str = "assessment", **options: Any) -> None:
     """Say how far a model can be trusted on new images, and which of them to label.
 

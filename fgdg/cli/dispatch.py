@@ -20,6 +20,7 @@ COMMANDS = {
     "sweep": "train every method on every task with every seed",
     "report": "make a table of finished runs",
     "explain": "draw every figure for a finished run, or for two",
+    "label": "teach, check and correct a model in the browser, and count the classes",
     "predict": "label new images",
     "assess": "say how far to trust a model on new images",
     "adapt": "fit a model to the images of one site",

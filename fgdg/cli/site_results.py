@@ -33,7 +33,8 @@ def of_assessment(
     yield _summary(found["statuses"])
     if found["statuses"]["likely"]:
         yield settling(found["labels_needed"], found["statuses"]["likely"])
-    yield f"Open {Path(folder, PAGE)} for the pictures and the counts. What to do next:"
+    yield f"Open {Path(folder, PAGE)} for the pictures and the counts."
+    yield "What to do next, in the browser with `fgdg label`, or by tables:"
     for number, step in enumerate(next_steps(found, ckpt, paths, folder, options), 1):
         text = f"{number}. {step.title} {step.text}"
         yield from textwrap.wrap(text, _WIDTH, subsequent_indent="   ", break_long_words=False, break_on_hyphens=False)

@@ -9,6 +9,7 @@ from fgdg.evaluation.outputs import row_blocks
 
 _SAME = 1e-3
 """Features that differ by less than this share of their length are one image's. They are stored in half precision."""
+_GLANCE = 32
 
 
 def nearest(queries: Tensor, bank: Tensor, count: int, groups: tuple[Tensor, Tensor] | None = None) -> Tensor:
@@ -33,13 +34,17 @@ def nearest_others(features: Tensor, count: int, groups: Tensor | None = None) -
 
 def same_rows(queries: Tensor, bank: Tensor) -> Tensor:
     """(N): for each of `queries` (N, D) the row of `bank` (M, D) that is the same image, or −1."""
+    found = torch.full((len(queries),), -1)
     if not len(bank):
-        return torch.full((len(queries),), -1)
-    found = torch.empty(len(queries), dtype=torch.long)
-    for rows in row_blocks(len(queries), max(bank.shape)):
+        return found
+    tolerance = _SAME * queries.norm(dim=1)
+    for block in row_blocks(len(queries), max(bank.shape)):
+        # Nearly every query is too far from all of the bank in its first few columns already.
+        least = torch.cdist(queries[block, :_GLANCE].double(), bank[:, :_GLANCE].double()).amin(1)
+        rows = block.start + (least <= tolerance[block]).nonzero()[:, 0]
         closest = torch.cdist(queries[rows], bank).argmin(1)
         gaps = (queries[rows] - bank[closest]).norm(dim=1)
-        found[rows] = closest.where(gaps <= _SAME * queries[rows].norm(dim=1), -1)
+        found[rows] = closest.where(gaps <= tolerance[rows], -1)
     return found
 
 

@@ -1,9 +1,11 @@
 """`best.ckpt` and `last.ckpt`: Lightning's checkpoint with a section `fgdg`. Nothing in one is imported or run."""
 
 import io
+import json
 import os
 import warnings
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -184,6 +186,12 @@ class Checkpoint:
     def split(self) -> dict[str, Any]:
         """The content of the run's `split.json`."""
         return self.data_state["split"]
+
+    @property
+    def source_rows(self) -> dict[str, list[str]]:
+        """The columns `domain`, `path`, `box`, `label` and `split` of the source images, if it holds them."""
+        packed = self.data_state.get("rows")
+        return {} if packed is None else json.loads(zlib.decompress(packed.numpy().tobytes()))
 
     @property
     def epochs(self) -> int:

@@ -1,8 +1,9 @@
 """CSV files that a spreadsheet shows rightly and does not run."""
 
+import io
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from fgdg.formats.destinations import new_output
 
@@ -14,7 +15,20 @@ _FORMULA = re.compile(r"\s*[=+\-@](?!\d+(\.\d+)?\Z)|\s*[=@]")
 
 
 def write_csv(table: "pd.DataFrame", file: Path) -> None:
-    """Write UTF-8, whole or not at all.
+    """Write a file, whole or not at all."""
+    with new_output(file) as new, new.open("wb") as stream:
+        _write(table, stream)
+
+
+def as_csv(table: "pd.DataFrame") -> bytes:
+    """What that file would hold."""
+    stream = io.BytesIO()
+    _write(table, stream)
+    return stream.getvalue()
+
+
+def _write(table: "pd.DataFrame", stream: BinaryIO) -> None:
+    """Write UTF-8.
 
     Excel needs a byte order mark to show accents, and simple readers take one for part of the first name. So it is
     there only if some text is not ASCII.
@@ -27,8 +41,9 @@ def write_csv(table: "pd.DataFrame", file: Path) -> None:
         cells[column] = table[column].astype(object).map(texts.get).astype(object)
         plain &= all(text.isascii() for text in texts.values())
     encoding = "utf-8" if plain else "utf-8-sig"
-    with new_output(file) as new, new.open("w", encoding=encoding, errors="backslashreplace", newline="") as out:
-        cells.to_csv(out, header=header, index=False, float_format="%.6g", lineterminator="\r\n")
+    text = io.TextIOWrapper(stream, encoding, errors="backslashreplace", newline="")
+    cells.to_csv(text, header=header, index=False, float_format="%.6g", lineterminator="\r\n")
+    text.detach()
 
 
 def as_cell(value: Any, column: str = "") -> Any:

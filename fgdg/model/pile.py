@@ -105,7 +105,16 @@ class Guesses:
     @cached_property
     def pooled(self) -> Outputs:
         """The outputs, after the frames of each burst have informed each other."""
-        return informed(replace(self.pile.outputs, head=self.head, excluded=self.excluded), self.temperature)
+        return informed(self._outputs, self.temperature)
+
+    def pooled_of(self, outputs: np.ndarray) -> Outputs:
+        """Some rows of `pooled`, for which only their own bursts are worked out."""
+        together = np.flatnonzero(np.isin(self.pile.burst, self.pile.burst[outputs]))
+        return informed(self._outputs.take(together), self.temperature).take(np.searchsorted(together, outputs))
+
+    @property
+    def _outputs(self) -> Outputs:
+        return replace(self.pile.outputs, head=self.head, excluded=self.excluded)
 
     @cached_property
     def evidence(self) -> pd.DataFrame:

@@ -9,13 +9,16 @@ from typing import Any
 from fgdg.errors import FgdgError, require
 from fgdg.evaluation.bursts import Bursts
 from fgdg.formats.assessment import FILE, Assessment
-from fgdg.formats.destinations import write_output
+from fgdg.formats.destinations import remove_output, write_output
+from fgdg.formats.tables import write_csv
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
 from fgdg.site.assessment_page import PAGE, render_page
+from fgdg.site.differences import find_differences
 from fgdg.site.folder import AUDIT, TO_LABEL, close_round, write_table
 from fgdg.site.labels import Tables
 from fgdg.site.opening import explain_audit, lacking_reference, open_site
+from fgdg.site.results import COUNTS, count_table
 from fgdg.site.site import Site
 from fgdg.site.store import ASKED, RANDOM
 
@@ -82,7 +85,7 @@ def assess(
 
 
 def write_folder(site: Site, ask: int, audit: int, options: Mapping[str, Any], renew: bool) -> Assessment:
-    """Write the tables, assessment.json and report.html.
+    """Write the tables, assessment.json, report.html, and after an audit counts.csv.
 
     Args:
         site: One that has a folder.
@@ -100,7 +103,13 @@ def write_folder(site: Site, ask: int, audit: int, options: Mapping[str, Any], r
     write_table(site.store, TO_LABEL, site.images, site.next_round(ask, audit), given, ASKED, renew)
     write_table(site.store, AUDIT, site.images, site.audit(audit), given, RANDOM, renew)
     write_output(folder / FILE, json.dumps(assessment, indent=1) + "\n")
-    write_output(folder / PAGE, render_page(site, assessment, {**options, "ask": ask, "audit": audit}))
+    counts = count_table(site)
+    if counts is None:
+        remove_output(folder / COUNTS)
+    else:
+        write_csv(counts, folder / COUNTS)
+    options = {**options, "ask": ask, "audit": audit}
+    write_output(folder / PAGE, render_page(site, assessment, counts, find_differences(site), options))
     return assessment
 
 

@@ -1,6 +1,5 @@
 """`report.html`: an assessment in plain words and pictures. It is meant to be mailed, so it names no folder."""
 
-import io
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -13,16 +12,17 @@ from fgdg.evaluation.answers import Answerer
 from fgdg.evaluation.estimates import TRUSTED
 from fgdg.formats.assessment import Assessment
 from fgdg.formats.pages import render
-from fgdg.images.inputs import open_image
 from fgdg.images.reading import UnreadableImage
 from fgdg.images.rendering import Rendering
-from fgdg.site.next_steps import next_steps
+from fgdg.site.differences import Differences
+from fgdg.site.next_steps import Step, next_steps
+from fgdg.site.results import render_results
 from fgdg.site.site import Site
+from fgdg.site.thumbnails import thumbnail
 
 PAGE = "report.html"
 _PICTURES = 16
 _SIDE = 176
-_CLASSES = 60
 _BINS = 30
 
 
@@ -54,8 +54,14 @@ def settling(labels_needed: int | None, likely: int) -> str:
     return text
 
 
-def render_page(site: Site, assessment: Assessment, options: Mapping[str, Any]) -> str:
-    """The page. `options` are the arguments of `assess` that its commands repeat."""
+def render_page(
+    site: Site,
+    assessment: Assessment,
+    counts: pd.DataFrame | None,
+    differences: Differences,
+    options: Mapping[str, Any] | None = None,
+) -> str:
+    """The page. `counts` is the `count_table`. With the `options` of `assess`, it gives the commands to run next."""
     answerer = site.current.guesses.answerer
     assert answerer is not None
     model = site.model
@@ -71,7 +77,6 @@ def render_page(site: Site, assessment: Assessment, options: Mapping[str, Any]) 
     }
     novelty = table["novelty"].to_numpy()
     shift = _histograms(answerer, novelty, assessment["thresholds"]["novelty"] or np.inf)
-    hidden = {name: name.upper() for name in ("detections", "classes", "groups") if options.get(name) is not None}
     rendering = Rendering.stored(model.task.rendering)
     return render(
         files(__package__).joinpath("assessment.html").read_text(encoding="utf-8"),
@@ -80,31 +85,26 @@ def render_page(site: Site, assessment: Assessment, options: Mapping[str, Any]) 
         settling=settling(assessment["labels_needed"], assessment["statuses"]["likely"]),
         trusted=TRUSTED,
         galleries={name: _pictures(rows, rendering) for name, rows in galleries.items()},
-        classes=_classes(assessment),
+        results=render_results(site, assessment, counts, differences),
         shift=shift | {"strange": (novelty > answerer.thresholds.novelty).mean()},
         model={"method": model.method_name, "backbone": Path(model.backbone.name).name, "task": model.task},
-        steps=next_steps(assessment, "CKPT", "IMAGES", "FOLDER", {**options, **hidden}),
+        steps=[] if options is None else _steps(assessment, options),
     )
 
 
-def _classes(assessment: Assessment) -> list[tuple[str, dict[str, int]]]:
-    """The commonest classes, with those that only the audit has found."""
-    counts = assessment.get("counts", {})
-    found = {name: {"images": 0, "sure": 0, "labelled": 0} for name, count in counts.items() if count["low"]}
-    return list((assessment["classes"] | found | assessment["classes"]).items())[:_CLASSES]
+def _steps(assessment: Assessment, options: Mapping[str, Any]) -> list[Step]:
+    hidden = {name: name.upper() for name in ("detections", "classes", "groups") if options.get(name) is not None}
+    return next_steps(assessment, "CKPT", "IMAGES", "FOLDER", {**options, **hidden})
 
 
 def _pictures(rows: pd.DataFrame, rendering: Rendering) -> list[dict[str, Any]]:
     pictures = []
     for row in rows.to_dict("records"):
         try:
-            image = open_image(row["input"], _SIDE, rendering).copy()
+            jpeg = thumbnail(row["input"], _SIDE, rendering)
         except UnreadableImage:  # It has gone since the pass.
             continue
-        image.thumbnail((_SIDE, _SIDE))
-        image.info.clear()  # A mailed page must not give a photograph's place away.
-        image.save(stream := io.BytesIO(), "JPEG", quality=80)
-        pictures.append(row | {"jpeg": stream.getvalue(), "name": Path(row["path"]).name})
+        pictures.append(row | {"jpeg": jpeg, "name": Path(row["path"]).name})
     return pictures
 
 

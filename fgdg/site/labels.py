@@ -33,6 +33,7 @@ _CHOSEN = {"at random": RANDOM, "random": RANDOM, "randomly": RANDOM, "as typica
 _RUNNERS_UP = [f"label_{place}" for place in range(2, 11)]
 _OPTIONAL = ["chosen", "box", "frame", "probability", "answer", "status", "coarse", *_RUNNERS_UP]
 _SAME_PROBABILITY = 1e-3
+_LONGEST_NAME = 200
 
 
 def known_names(classes: Iterable[str]) -> ClassNames:
@@ -41,6 +42,18 @@ def known_names(classes: Iterable[str]) -> ClassNames:
     if names.find(NO_CLASS) is None:
         names.add(NO_CLASS)
     return names
+
+
+def class_named(typed: str, classes: Iterable[str]) -> str:
+    """The class that a person means by a name: one of these, or else a new one."""
+    found = known_names(classes).find(typed)
+    if found:
+        return found
+    name = unicodedata.normalize("NFC", " ".join(typed.split()))
+    if _NO_ANSWER.fullmatch(name) or not name.isprintable() or len(name) > _LONGEST_NAME:
+        remedy = f"give it a name of at most {_LONGEST_NAME} characters, or skip the image if you cannot tell"
+        raise FgdgError(f'a class cannot be called "{printable(name[:40])}"', remedy)
+    return name
 
 
 def read_labels(table: Path | pd.DataFrame, names: ClassNames) -> pd.DataFrame:

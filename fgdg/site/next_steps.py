@@ -44,7 +44,7 @@ def next_steps(found: Assessment, ckpt: Any, images: Any, folder: str | Path, op
         text = f"This adds rows to {Path(folder, AUDIT)}. Label them, and run it again."
         steps.append(Step("Measure more.", text, [longer]))
     if found["to_label"]:
-        adapted = _free_name("site", ".ckpt")
+        adapted = str(free_name(Path("site.ckpt")))
         title = "Improve it." if found["trust"] == "low" else "Improve it, if you need more."
         text = (
             f"Label the images of {Path(folder, TO_LABEL)}; new classes are welcome. The second command measures the"
@@ -59,6 +59,7 @@ def next_steps(found: Assessment, ckpt: Any, images: Any, folder: str | Path, op
     return [*steps, Step(title, "Go through the images without an answer yourself.", [predict])]
 
 
-def _free_name(stem: str, suffix: str) -> str:
-    names = (f"{stem}{f'_{number}' * (number > 1)}{suffix}" for number in itertools.count(1))
-    return next(name for name in names if not Path(name).exists())
+def free_name(file: Path) -> Path:
+    """The file, with a number if it is there already."""
+    numbered = (file.with_stem(f"{file.stem}_{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([file], numbered) if not name.exists())

@@ -1,7 +1,8 @@
 """A model at a site. `predict`, `assess` and `adapt` are views of one `Site`, so they agree."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -25,7 +26,7 @@ from fgdg.site.labels import LABELLED, NO_CLASS, known_names
 from fgdg.site.learning import Taught, class_numbers, learned_bursts, teach
 from fgdg.site.matching import Images
 from fgdg.site.overruling import with_labels
-from fgdg.site.store import RANDOM, SKIPPED, Key, Label, Store
+from fgdg.site.store import RANDOM, SKIPPED, Key, Label, Sample, Store
 
 AUDIT_SIZE = 100
 
@@ -51,6 +52,7 @@ class _Said(NamedTuple):
 
     version: tuple[int, int]
     labels: pd.DataFrame
+    samples: list[Sample]
     order: np.ndarray
     shown: np.ndarray
 
@@ -79,6 +81,7 @@ class Site:
         self._output_of = np.full(len(self.observations), -1)
         self._output_of[self.pile.rows] = np.arange(len(self.pile.rows))
         self._said: _Said | None = None
+        self._is_still = False
         self._taught: tuple[Any, Taught] | None = None
         self._learned: tuple[Model, np.ndarray] | None = None
 
@@ -117,6 +120,16 @@ class Site:
     def labels(self) -> pd.DataFrame:
         """The `label` and `chosen` of the observations that have one, or were skipped."""
         return self._now().labels
+
+    @contextmanager
+    def held_still(self) -> Iterator[None]:
+        """Figures that are worked out in here all come from the same labels, whatever is saved meanwhile."""
+        self._now()
+        self._is_still = True
+        try:
+            yield
+        finally:
+            self._is_still = False
 
     def bursts(self) -> Bursts:
         """What the labels say of each burst."""
@@ -181,11 +194,19 @@ class Site:
         self.current = self._teach(self.teaching())
         self.model = self.current.model
 
+    def keep_up(self) -> None:
+        """`learn` if there is a label to learn from, and the model can. Otherwise the model is the given one."""
+        if self.teaching().notna().any() and self.model.linear_head is not None:
+            self.learn()
+        else:
+            self.current = self.given
+            self.model = self.given.model
+
     def guesses(self, rows: Sequence[int], top_k: int = 5) -> pd.DataFrame:
         """The likeliest classes of some observations that the model was shown, whatever people have said."""
         guesses = self.current.guesses
         rows = [row for row in rows if self._output_of[row] >= 0]
-        outputs = guesses.pooled.take(self._output_of[rows])
+        outputs = guesses.pooled_of(self._output_of[rows])
         return likeliest_classes(outputs, guesses.task, guesses.temperature, top_k).set_axis(rows)
 
     def predicted(self) -> np.ndarray:
@@ -279,7 +300,7 @@ class Site:
 
     def _now(self) -> _Said:
         version = self.store.version
-        if self._said is None or self._said.version != version:
+        if self._said is None or (self._said.version != version and not self._is_still):
             names = known_names(self.given.model.task.classes)
             spelling = {name: names.find(name) or name for name in self.store.names()}
             found: dict[int, Label] = {}
@@ -287,7 +308,10 @@ class Site:
                 for row in self.images.rows_of(key):
                     found[row] = Label(spelling.get(name or "", name), chosen).after(found.get(row))
             labels = pd.DataFrame(found.values(), pd.Index(found, int), Label._fields, object).sort_index()
-            self._said = _Said(version, labels, *audit_order(self.pile, self.images, self.store.samples()))
+            samples = self.store.samples()
+            if self._said is None or self._said.samples != samples:
+                self._said = _Said(version, labels, samples, *audit_order(self.pile, self.images, samples))
+            self._said = self._said._replace(version=version, labels=labels)
         return self._said
 
     def _fine(self, classes: Sequence[str]) -> np.ndarray:

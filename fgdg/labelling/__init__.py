@@ -1,0 +1,1 @@
+"""The local page for labelling a site: a thin server over `fgdg.site`, and its static files."""
