@@ -84,6 +84,7 @@ class Deliveries:
         if self.table:
             write_csv(table, self.table)
         table = table.reset_index(drop=True)
+        doubt = {} if "status" in table else {"status": "unsure"}  # A task shows its status, which must be earned.
         # A model without held-out images has no statuses, and a pile without boxes or videos has no such columns.
         defaults = {"status": "sure", "answer": table["label"], "box": None, "frame": None}
         table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
@@ -91,7 +92,7 @@ class Deliveries:
         if self.megadetector:
             write_megadetector(table, self.megadetector, self.folders, content)
         if self.label_studio:
-            write_label_studio(table, task, self.label_studio, with_boxes=content is not None)
+            write_label_studio(table.assign(**doubt), task, self.label_studio, with_boxes=content is not None)
         if self.sort:
             sort_images(table, task.classes, self.sort, self.link)
 

@@ -1,5 +1,6 @@
 """What Timelapse and Label Studio are given."""
 
+import copy
 import json
 import re
 from pathlib import Path, PureWindowsPath
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+import fgdg
 from fgdg import FgdgError
 from fgdg.images.task import Task
 from fgdg.site.deliveries import Deliveries
@@ -129,3 +131,10 @@ def test_a_video_is_one_entry_for_timelapse_and_a_task_for_each_frame():
     assert (video["file"], video["frame_rate"], video["frames_processed"]) == ("clip.mp4", 2, [1, 3])
     assert [box["frame_number"] for box in video["detections"]] == [task["data"]["frame"] for task in tasks] == [1, 3]
     assert len({preview.read_bytes() for preview in Path("_previews").rglob("*.jpg")}) == 2
+
+
+def test_a_model_without_statuses_is_not_called_sure(sites):
+    model = copy.copy(sites.model)
+    model.reference = None
+    fgdg.predict(model, sites.novel, label_studio="tasks.json")
+    assert {task["data"]["status"] for task in json.loads(Path("tasks.json").read_text())} == {"unsure"}
