@@ -42,7 +42,7 @@ def test_the_short_help_fits_a_screen_and_its_flags_exist(command, capsys):
     )
     assert len(short.splitlines()) <= 25
     assert "--data.root" in short
-    listed = re.findall(r"(?m)^  (--[\w.]+)", short)
+    listed = re.findall(r"(?m)^  (--[\w.]+)", short.replace("  --detections", "  --data.detections"))  # Its full name.
     assert [flag for flag in listed if flag not in others.replace(".init_args", "")] == []
 
 

@@ -57,8 +57,9 @@ class Watcher(LightningModule):
 @pytest.mark.filterwarnings("ignore:.*does not have many workers")
 def test_only_training_batches_are_augmented_and_a_resumed_run_gets_the_same(tmp_path):
     def run(epochs, checkpoint=None):
-        images = [(torch.full((3, 4, 4), 0.4), number % 2) for number in range(10)]
-        data = Datasets({"a": images}, image_size=4, batch_size=4, num_workers=0, jitter=0.3, augment_on_device=True)
+        images = [(torch.full((3, 4 + number, 4), 0.4), number % 2) for number in range(10)]  # Copies are not split.
+        settings = {"image_size": 4, "batch_size": 4, "num_workers": 0, "bursts": "off"}
+        data = Datasets({"a": images}, jitter=0.3, augment_on_device=True, **settings)
         trainer, watcher = Trainer(max_epochs=epochs, barebones=True, accelerator="cpu"), Watcher()
         trainer.fit(watcher, datamodule=data, ckpt_path=checkpoint)
         trainer.save_checkpoint(tmp_path / "last.ckpt")
