@@ -1,7 +1,7 @@
 # Each target sets itself up in .venv, and needs only Python 3.11 or later.
 PYTHON ?= python3
 BIN = .venv/bin
-PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile -rfEs
 
 .PHONY: demo test quick lint docs install
 

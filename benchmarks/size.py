@@ -240,7 +240,7 @@ def _labelling(scratch: Path, images: int) -> list[Ratio]:
     slowest = {action: max(each) for action, each in seconds.items()}
     return [
         Ratio(f"saving the slowest of 60 labels, among {images:,} images / 0.1 s", slowest["label"], 0.1, at_most=1),
-        Ratio("the slowest of 4 rounds to learn and be chosen / 2 s", slowest["teach"], 2, at_most=1),
+        Ratio("learning and choosing the slowest round / 2 s", slowest["teach"], 2, at_most=1),
         Ratio("the server's peak memory, from its start to the results / 4 GB", peak, 4, "GB", at_most=1),
         Ratio("the slowest dozen of the audit / a round", slowest["check"], slowest["teach"]),
         Ratio("the audit's figures / a round", slowest["standing"], slowest["teach"]),

@@ -83,14 +83,15 @@ def serving(
         raise FgdgError(*lack)
     images = list(images) if hasattr(images, "__next__") else images
     inputs = find_images(images, videos=True)
-    found = Detections(options["detections"], options.get("min_detection")) if options.get("detections") else None
+    if options.get("detections"):
+        options["detections"] = Detections(options["detections"], options.get("min_detection"))
     folder = output_folder(output)
     with Server(port) as server:
         print(f"Label the images at {server.address} (Ctrl-C stops the page; every label is saved)", flush=True)
         if browser:  # A browser may not return until it is closed.
             threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
         with watched_by(server.watch):
-            site = open_site(model, inputs, folder=folder, batch_size=batch_size, **options | {"detections": found})
+            site = open_site(model, inputs, folder=folder, batch_size=batch_size, **options)
         with site:
             screens = Screens(site, given_folders(images))
             screens.teach({})  # The first round is the slowest, and can be drawn while the progress is shown.
