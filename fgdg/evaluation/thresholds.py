@@ -18,6 +18,9 @@ def least_probability(
 ) -> float:
     """The lowest threshold at which at most `max_error` of the unlabelled answers are wrong, or infinity.
 
+    Each threshold's bound holds whenever the audit stops. So does the choice among them at any set size of the audit,
+    since only a stretch of too few errors from the top down can pass, wherever it ends.
+
     Args:
         probability: (B), of each burst's answer.
         wrong: (B), whether its label contradicts it.

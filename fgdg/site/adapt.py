@@ -38,7 +38,7 @@ class Adapted:
         images: How many images it was fitted to.
         labelled: How many of them taught it with their label.
         new_classes: Those that it has gained.
-        weight: The share of the site in the fit, from 0 to 1. The rest is the sources.
+        weight: The share of the head that was fitted to the site, from 0 to 1. The rest is the old one.
         before: The old model's accuracy on the labelled bursts that were new to it. None with fewer than five.
         after: The accuracy on each of them of a model that was adapted without its label.
         scored: How many bursts those are.
