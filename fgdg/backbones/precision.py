@@ -1,13 +1,17 @@
 """Running a frozen backbone in fewer bits, where the processor has instructions for them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-Precision = Literal["float32", "bf16", "int8"]
+Precision = Literal["float32", "bf16", "int16", "int8"]
+
+_NARROWEST_FOR_INT16 = 128
+"""In a narrower layer, rounding the tokens takes the time that the product saves."""
 
 
 def precisions(device: torch.device) -> list[Precision]:
@@ -17,30 +21,62 @@ def precisions(device: torch.device) -> list[Precision]:
     elif device.type == "cpu" and torch.backends.mkldnn.is_available():
         instructions = torch.cpu.get_capabilities()
         native = {"bf16": instructions.get("avx512_bf16", False), "int8": instructions.get("avx512_vnni", False)}
+        # With AVX-512, floats fill registers that are twice as wide as those which int16 is written for.
+        native["int16"] = instructions.get("avx2", False) and not instructions.get("avx512_f") and _can_compile()
     else:
         native = {}
-    return [*(name for name in ("bf16", "int8") if native.get(name)), "float32"]
+    return [*(name for name in ("bf16", "int8", "int16") if native.get(name)), "float32"]
 
 
 def usable_precision(asked: Precision | Literal["fastest"], device: torch.device) -> Precision:
     """What was asked for if the device has it, and otherwise float32. `fastest` is never int8, which costs accuracy."""
-    wanted: Precision = "bf16" if asked == "fastest" else asked
-    return wanted if wanted in precisions(device) else "float32"
+    wanted = ("bf16", "int16") if asked == "fastest" else (asked,)
+    return next((name for name in precisions(device) if name in wanted), "float32")
+
+
+def layers_for_int16(backbone: nn.Module) -> list[nn.Linear]:
+    """Those that int16 acts on."""
+    from fgdg.ops.int16 import Int16Linear
+
+    linear = (layer for layer in backbone.modules() if type(layer) is nn.Linear)
+    return [layer for layer in linear if min(layer.weight.shape) >= _NARROWEST_FOR_INT16 and Int16Linear.fits(layer)]
 
 
 @contextmanager
 def in_precision(backbone: nn.Module, precision: Precision) -> Iterator[None]:
-    """Have the backbone compute in that precision. int8 acts on linear layers alone. The weights stay as they are."""
-    layers = [layer for layer in backbone.modules() if type(layer) is nn.Linear and precision == "int8"]
+    """Have the backbone compute in that precision. Integers serve linear layers alone. The weights stay as they are."""
+    layers = _stand_ins(backbone, precision)
     try:
-        for layer in layers:
-            layer.forward = _Int8Linear(layer)  # type: ignore[method-assign, assignment]
+        for layer, forward in layers.items():
+            vars(layer)["forward"] = forward
         device = next(backbone.parameters(), torch.empty(0)).device
         with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
             yield
     finally:
         for layer in layers:
             vars(layer).pop("forward", None)
+
+
+def _stand_ins(backbone: nn.Module, precision: Precision) -> dict[nn.Linear, Callable[[Tensor], Tensor]]:
+    if precision == "int16":
+        from fgdg.ops.int16 import Int16Linear
+
+        return {layer: Int16Linear(layer) for layer in layers_for_int16(backbone)}
+    if precision == "int8":
+        return {layer: _Int8Linear(layer) for layer in backbone.modules() if type(layer) is nn.Linear}
+    return {}
+
+
+@cache
+def _can_compile() -> bool:
+    """A hardened system lets no process run code that it has made."""
+    from llvmlite import binding
+
+    try:
+        binding.check_jit_execution()
+    except OSError:
+        return False
+    return True
 
 
 class _Int8Linear:

@@ -21,10 +21,12 @@ from fgdg.cli.words import asks_for_help, split
 from fgdg.errors import FgdgError, setting
 from fgdg.extensions import import_named
 from fgdg.formats.yaml_text import read_names, read_value
+from fgdg.training import memory
 from fgdg.training.parser import Parser
 
 _OF_PYTHON = ("overrides", "launch")
 """The arguments of `fgdg.sweep` that its command sets from other flags."""
+_OF_ONE_PASS = ("predict", "assess", "adapt", "calibrate")
 
 
 def call(command: Callable[..., None], args: Sequence[str]) -> None:
@@ -35,7 +37,8 @@ def call(command: Callable[..., None], args: Sequence[str]) -> None:
     if asks_for_help(args):
         _print_help(command, inherits)
         sys.exit(0)
-    inherited = inspect.signature(api.function(name)).parameters.values() if inherits else ()
+    with memory.importing("torch"):
+        inherited = inspect.signature(api.function(name)).parameters.values() if inherits else ()
     types = {each.name: each.annotation for each in (*inherited, *own) if each.kind is each.KEYWORD_ONLY}
     alone, flags = split(args, [flag for flag, kind in types.items() if kind is bool])
     _check_count(name, own, alone)
@@ -55,6 +58,8 @@ def call(command: Callable[..., None], args: Sequence[str]) -> None:
             values[flag] = _value(prog, flag, text, types[flag])
         else:
             Parser(prog=prog).refuse_option(flag)
+    if name in _OF_ONE_PASS:
+        memory.keep_freed_memory()
     command(*alone, **values)
 
 

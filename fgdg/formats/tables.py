@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:  # A report needs only `as_cell`, and pandas is slow to import
 
 _FORMULA = re.compile(r"\s*[=+\-@](?!\d+(\.\d+)?\Z)|\s*[=@]")
 """How a cell begins that a spreadsheet would run. A plain signed number is harmless."""
+_BLOCK = 10_000
 
 
 def write_csv(table: "pd.DataFrame", file: Path) -> None:
@@ -33,17 +36,23 @@ def _write(table: "pd.DataFrame", stream: BinaryIO) -> None:
     Excel needs a byte order mark to show accents, and simple readers take one for part of the first name. So it is
     there only if some text is not ASCII.
     """
-    cells = table.copy(deep=False)
     header = [as_cell(str(name)) for name in table.columns]
-    plain = all(name.isascii() for name in header)
-    for column in table.select_dtypes(exclude=["number", "bool"]):
-        texts = {value: as_cell(str(value), column) for value in table[column].dropna().unique()}
-        cells[column] = table[column].astype(object).map(texts.get).astype(object)
-        plain &= all(text.isascii() for text in texts.values())
-    encoding = "utf-8" if plain else "utf-8-sig"
-    text = io.TextIOWrapper(stream, encoding, errors="backslashreplace", newline="")
-    cells.to_csv(text, header=header, index=False, float_format="%.6g", lineterminator="\r\n")
-    text.detach()
+    of_text = table.iloc[:0].select_dtypes(exclude=["number", "bool"]).columns
+    texts = (value for block in _blocks(table) for column in of_text for value in block[column].dropna().unique())
+    encoding = "utf-8" if all(str(text).isascii() for text in chain(header, texts)) else "utf-8-sig"
+    out = io.TextIOWrapper(stream, encoding, errors="backslashreplace", newline="")
+    table.iloc[:0].to_csv(out, header=header, index=False, lineterminator="\r\n")
+    for block in _blocks(table):
+        for column in of_text:
+            cells = {value: as_cell(str(value), column) for value in block[column].dropna().unique()}
+            block[column] = block[column].astype(object).map(cells.get).astype(object)
+        block.to_csv(out, header=False, index=False, float_format="%.6g", lineterminator="\r\n")
+    out.detach()
+
+
+def _blocks(table: "pd.DataFrame") -> Iterator["pd.DataFrame"]:
+    """Copies of a few rows at a time, so that writing a long table takes no more memory than a short one."""
+    return (table.iloc[start : start + _BLOCK].copy() for start in range(0, len(table), _BLOCK))
 
 
 def as_cell(value: Any, column: str = "") -> Any:

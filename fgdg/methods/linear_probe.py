@@ -17,7 +17,7 @@ class LinearProbe(ERM):
     Args:
         strength: The ridge penalty, as a multiple of a feature's mean variance. By default cross-validation chooses it.
         views: How many augmented views of each source image are trained on, beside the plain one.
-        precision: That of the backbone's passes over images. `fastest` is bf16 if the processor has it.
+        precision: That of the backbone's passes over images. `fastest` is bf16 or int16, as the processor allows.
         class_names: For a backbone with a text tower: whether the names `start` the head, are the `only` thing that
             makes it, or are to be ignored.
         prompts: The texts that stand for a class, with {} for its name.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fgdg.backbones.base import Backbone, Edit, Features
-from fgdg.backbones.precision import Precision, in_precision, usable_precision
+from fgdg.backbones.precision import Precision, in_precision, layers_for_int16, usable_precision
 from fgdg.errors import require
 from fgdg.evaluation.bursts import Bursts
 from fgdg.evaluation.outputs import Head, Outputs
@@ -130,7 +131,8 @@ class Model(nn.Module):
     @property
     def pass_precision(self) -> Precision:
         """That in which `embed` runs the backbone: what was asked for if this device has it, and otherwise float32."""
-        return usable_precision(self.asked_precision, self.device)
+        precision = usable_precision(self.asked_precision, self.device)
+        return "float32" if precision == "int16" and not layers_for_int16(self.backbone) else precision
 
     @property
     def is_plain(self) -> bool:
@@ -180,7 +182,8 @@ class Model(nn.Module):
         """
         require(batch_size >= 1, "batch_size", batch_size, "at least 1")
         views = views or Views.for_task(self.task)
-        stored = StoredFeatures(images, views, seed, lambda: self._key(views, seed), store, looks or [self.look])
+        key = partial(self._key, views, seed)
+        stored = StoredFeatures(images, views, seed, key, store, looks or [self.look], self.pass_precision == "int16")
         if can_share(self.devices, stored):
             return shared_pass(Work(self, batch_size, views, looks), self._width(looks), stored)
         return self.embed_here(images, batch_size, views, looks, stored)
@@ -268,4 +271,5 @@ class Model(nn.Module):
         if not self.is_plain:
             layers = {name: part for name, part in self.named_children() if name != "head" or not self._ends_linearly}
         code = Model if self.is_plain else type(self)
-        return model_key(code, layers, views, (seed, self.backbone.name, self.feature_length, self.pass_precision))
+        precision = "float32" if self.pass_precision == "int16" else self.pass_precision  # See `StoredFeatures`.
+        return model_key(code, layers, views, (seed, self.backbone.name, self.feature_length, precision))

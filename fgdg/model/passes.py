@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fgdg.backbones.norms import in_evaluation_mode
+from fgdg.evaluation.outputs import row_blocks
 from fgdg.images.reading import UnreadableImage
 from fgdg.images.views import Views
 from fgdg.model.stored_features import StoredFeatures
@@ -62,7 +63,14 @@ def pass_over(
             advance(len(places))
     readable = np.ones(len(images), bool)
     readable[list(problems)] = False
-    return Embedded(features[readable] if problems else features, readable, problems)
+    return Embedded(_moved_up(features, np.flatnonzero(readable)) if problems else features, readable, problems)
+
+
+def _moved_up(features: Tensor, kept: np.ndarray) -> Tensor:
+    """`features[kept]`, in the same memory: one unreadable file among a million must not double it."""
+    for rows in row_blocks(len(kept), features.shape[1]):
+        features[rows] = features[kept[rows]]
+    return features[: len(kept)]
 
 
 def images_at_once(device: torch.device, size: int, most: int) -> int:

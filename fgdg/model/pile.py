@@ -127,7 +127,10 @@ class Guesses:
         """Whether the pile cannot be told from the held-out source images."""
         assert self.answerer is not None
         shown = self.pile.shown
-        return like_sources(self.answerer, self.pile.outputs.features[shown], self.evidence_of(shown))
+        features = self.pile.outputs.features
+        # If each output is a burst, `shown` takes them in order, and a copy would only double the memory.
+        of_bursts = features if len(shown) == len(features) else features[shown]
+        return like_sources(self.answerer, of_bursts, self.evidence_of(shown))
 
     def evidence_of(self, outputs: np.ndarray) -> pd.DataFrame:
         """Some rows of `evidence`."""

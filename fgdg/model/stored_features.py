@@ -37,6 +37,8 @@ class StoredFeatures:
         key: Gives the `model_key`. That reads every weight, so it is asked only if some image is a file.
         store: Whether `write` does anything.
         looks: Those whose features lie side by side in a row. Each is stored apart.
+        in_int16: Whether the pass stands in for one in float32. It then takes that one's features where it has none of
+            its own, and never hands its own to it.
     """
 
     def __init__(
@@ -47,12 +49,14 @@ class StoredFeatures:
         key: Callable[[], bytes | None],
         store: bool,
         looks: Sequence[float] = (1.0,),
+        in_int16: bool = False,
     ) -> None:
         self.cache = FeatureCache()
         self.images = images
         self.seed = seed
         self.store = store
         self.looks = [f"look {float(look)} ".encode() for look in looks]
+        self.mark = b"int16 " if in_int16 else b""
         self.model_key = key() if any(map(_file_of, images)) else None
         self.rendering = views.rendering
         self.contents: dict[int, bytes] = {}
@@ -67,7 +71,7 @@ class StoredFeatures:
                 places = range(start, min(count, start + _AT_ONCE))
                 self._identify(places)
                 keys = self._keys(places)
-                found = self.cache.get([key for own in keys.values() for key in own])
+                found = self._find([key for own in keys.values() for key in own])
                 for place in places:
                     values = [found.get(key, b"") for key in keys.get(place, [b""])]
                     if min(map(len, values)) >= rows[place, 0].nbytes:
@@ -81,7 +85,7 @@ class StoredFeatures:
         """Store those rows of `features` (N, L · D). A file that changed since it was looked up has no right key."""
         keys = self._keys([place for place in places if self.store and self._is_unchanged(place)]).items()
         values = {
-            key: feature.numpy().tobytes() + self._notes(place)
+            self.mark + key: feature.numpy().tobytes() + self._notes(place)
             for place, own in keys
             for key, feature in zip(own, features[place].chunk(len(own)), strict=True)
         }
@@ -92,6 +96,11 @@ class StoredFeatures:
         if self.seed is None:
             return None
         return [derive(self.seed, self.contents[place].hex() if place in self.contents else place) for place in places]
+
+    def _find(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        marked = self.cache.get([self.mark + key for key in keys])
+        own = {key.removeprefix(self.mark): value for key, value in marked.items()}
+        return own | self.cache.get([key for key in keys if self.mark and key not in own])
 
     def _unpack(self, values: Sequence[bytes], place: int, into: np.ndarray) -> None:
         into[:] = [np.frombuffer(value, np.float32, into.shape[1]) for value in values]

@@ -83,6 +83,8 @@ class Deliveries:
         """
         if self.table:
             write_csv(table, self.table)
+        if not (self.megadetector or self.label_studio or self.sort):
+            return
         table = table.reset_index(drop=True)
         doubt = {} if "status" in table else {"status": "unsure"}  # A task shows its status, which must be earned.
         # A model without held-out images has no statuses, and a pile without boxes or videos has no such columns.

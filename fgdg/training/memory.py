@@ -11,9 +11,9 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
-def importing() -> Iterator[None]:
-    """Keep the garbage collector from searching the million objects that importing Lightning makes, then or at exit."""
-    if "lightning" in sys.modules:
+def importing(package: str = "lightning") -> Iterator[None]:
+    """Keep the garbage collector from searching the million objects that importing it makes, then or at exit."""
+    if package in sys.modules:
         yield
         return
     gc.disable()

@@ -19,6 +19,14 @@ def test_only_what_the_processor_has_is_offered(monkeypatch, bf16, vnni, expecte
     assert usable_precision("int8", CPU) == ("int8" if vnni else "float32")
 
 
+@pytest.mark.parametrize(("avx512", "expected"), [(False, "int16"), (True, "float32")])
+def test_int16_is_the_fastest_with_avx2_alone(monkeypatch, avx512, expected):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_f": avx512})
+    assert usable_precision("fastest", CPU) == expected
+    assert usable_precision("float32", CPU) == "float32"
+
+
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 @torch.no_grad()
 def test_fewer_bits_give_nearly_the_same_feature_whatever_the_batch(precision):
