@@ -15,6 +15,8 @@ from fgdg.evaluation import looks
 from fgdg.evaluation.looks import LOOKS, choose_look, choosing_rows
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.images.views import Views
+from fgdg.methods import ERM
+from fgdg.methods.base.loading import start_from
 from fgdg.model.model import Model
 
 SIZE = 128
@@ -178,3 +180,11 @@ def test_centred_crops_keep_the_subject_in_the_middle():
 @pytest.mark.parametrize("look", ["0", "1.5", "centre"])
 def test_other_looks_are_refused(spots, refused, look):
     assert "look" in refused("fit", spots, *FLAGS, "--model.look", look)
+
+
+def test_other_classes_do_not_inherit_the_look(centred):
+    checkpoint = Checkpoint.read(centred.best)
+    for classes, look in ((["red", "black"], checkpoint.record["look"]), (["fox", "deer"], 1)):
+        model = ERM(fgdg.data.Task(classes, image_size=SIZE), backbone="test_vit", pretrained=False)
+        start_from(model, checkpoint)
+        assert model.look == look

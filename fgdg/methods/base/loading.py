@@ -16,7 +16,7 @@ def restore_method(checkpoint: Checkpoint) -> Method:
 
 
 def start_from(model: Method, checkpoint: Checkpoint) -> int:
-    """Give `model` a checkpoint's backbone and look, and its head's rows for the classes of one name. Count those."""
+    """Give `model` a checkpoint's backbone, and its look and head for the classes of one name. Count those."""
     weights = checkpoint.weights
     backbone = {key.removeprefix("backbone."): value for key, value in weights.items() if key.startswith("backbone.")}
     try:
@@ -29,11 +29,12 @@ def start_from(model: Method, checkpoint: Checkpoint) -> int:
         ) from error
     if getattr(Method.registry.find(checkpoint.method["name"]), "neck", None) != model.neck:
         return 0  # The old head read other features.
-    model.set_look(checkpoint.record["look"])
     if model.neck:
         model.load_state_dict({key: weights[key] for key in weights if key.startswith(f"{model.neck}.")}, strict=False)
     old_rows = {name: row for row, name in enumerate(checkpoint.task["classes"])}
     shared = [(row, old_rows[name]) for row, name in enumerate(model.task.classes) if name in old_rows]
+    if shared:  # The look was chosen for those classes, and another task's subjects may lie anywhere.
+        model.set_look(checkpoint.record["look"])
     with torch.no_grad():
         for row, old in shared:
             model.head.weight[row], model.head.bias[row] = weights["head.weight"][old], weights["head.bias"][old]
