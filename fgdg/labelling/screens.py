@@ -138,7 +138,7 @@ class Screens:
             assessment = site.assessment(ask=0)
             sections = render_results(site, assessment, count_table(site), self._differences)
             can_save = site.current is not site.given and site.model.checkpoint_file is not None
-        figures = {"trust": assessment["trust"], "audited": assessment["audited"]}
+        figures = {"trust": assessment["trust"], "audited": assessment["audited"], "counted": "counts" in assessment}
         return {"verdict": verdict(assessment), "sections": sections, "can_save": can_save, **figures}
 
     def save_model(self, _: Json) -> Json:

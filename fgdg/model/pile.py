@@ -136,11 +136,15 @@ class Guesses:
         """Some rows of `evidence`."""
         return self.evidence.iloc[outputs].reset_index(drop=True)
 
-    def thresholds(self, shown: np.ndarray, labels: Labels | None) -> Thresholds | None:
-        """Those that the pile has earned. `shown` (B) are the outputs that the labels are of."""
+    def thresholds(self, shown: np.ndarray, labels: Labels | None, alone: bool = False) -> Thresholds | None:
+        """Those that the pile has earned. `shown` (B) are the outputs that the labels are of.
+
+        With `alone` they are for an image that is judged without its burst, which is more often wrong.
+        """
         if self.answerer is None or not len(shown):
             return None
-        return self.answerer.earned(self.evidence_of(shown), self.alike, labels)
+        evidence = self.answerer.evidence(self._outputs.take(shown)) if alone else self.evidence_of(shown)
+        return self.answerer.earned(evidence, self.alike, labels)
 
     def table(self, top_k: int, thresholds: Thresholds | None) -> pd.DataFrame:
         """The columns of `fgdg predict`, with a row for each observation."""

@@ -94,7 +94,7 @@ def export(
             options |= {"max_error": max_error, "detections": found, "bursts": bursts}
             with open_site(model, images, labels=labels, **options) as site:
                 explain_audit(site)
-                earned = site.thresholds()
+                earned = site.thresholds(alone=True)
         answers = Answers(answerer, earned or answerer.thresholds)
 
     # Tracing may leave its own tensors in a backbone's caches, so the caller's model is copied.

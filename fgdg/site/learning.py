@@ -31,7 +31,7 @@ class Taught(NamedTuple):
 def class_numbers(names: pd.Series, classes: Sequence[str]) -> np.ndarray:
     """The place of each name among the classes, or `UNKNOWN`, or `UNLABELLED` for anything else."""
     numbers = {NO_CLASS: UNKNOWN} | {name: number for number, name in enumerate(classes)}
-    return names.map(numbers).fillna(UNLABELLED).to_numpy(np.int64)
+    return names.map(numbers).fillna(UNLABELLED).to_numpy(np.int64, copy=True)
 
 
 def learned_bursts(model: Model, pile: Pile) -> np.ndarray:

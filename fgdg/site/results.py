@@ -66,7 +66,7 @@ def standing(site: Site) -> Standing:
 
 
 def count_table(site: Site) -> pd.DataFrame | None:
-    """`Site.counts` of `all` bursts, and `by` camera and by week where there are several. None without an audit."""
+    """`Site.counts` of `all` bursts, and `by` camera and by week where there are several. None if that is."""
     whole = site.counts()
     if whole is None:
         return None

@@ -214,10 +214,10 @@ class Site:
         evidence = self.current.guesses.evidence_of(self.bursts().shown)
         return np.where(evidence["aside"], UNKNOWN, evidence["predicted"])
 
-    def thresholds(self) -> Thresholds | None:
-        """Those that the pile has earned. None if the model gives no statuses."""
+    def thresholds(self, alone: bool = False) -> Thresholds | None:
+        """Those that the pile has earned, for a burst or an image `alone`. None if the model gives no statuses."""
         bursts = self.bursts()
-        return self.current.guesses.thresholds(bursts.shown, bursts.labels)
+        return self.current.guesses.thresholds(bursts.shown, bursts.labels, alone)
 
     def labels_needed(self) -> int | None:
         """About how many more audit labels would make the `likely` images `sure`. None if they are too often wrong."""
@@ -239,13 +239,17 @@ class Site:
         return with_labels(table, names, self.observations, guesses.task)
 
     def counts(self, by: ArrayLike | None = None) -> pd.DataFrame | None:
-        """The bursts of each class (`label`), as `predicted` and as the audit corrects that. None without an audit.
+        """The bursts of each class (`label`), as `predicted` and as the audit corrects that.
+
+        There are none without an audit, unless a person has seen every burst.
 
         Args:
             by: A value for each observation, such as its camera or week. There are then rows for each `subset`.
         """
         bursts = self.bursts()
-        if not bursts.labels.measuring.any():
+        labelled = bursts.labels.labelled
+        has_seen_all = labelled.any() and (labelled | bursts.skipped).all()
+        if not (bursts.labels.measuring.any() or has_seen_all):
             return None
         subsets = None if by is None else np.asarray(by)[self.pile.rows[bursts.shown]]
         classes = np.array(self.classes, object)

@@ -22,6 +22,8 @@ from fgdg.images.task import Task
 from fgdg.images.views import Views
 from fgdg.model import export
 from fgdg.model.export_graph import Answers
+from fgdg.site.opening import open_site
+from fgdg.site.store import RANDOM
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -146,3 +148,21 @@ def test_mistakes_are_refused_before_the_work(sites, refused):
     assert "int8" in refused("export", sites.ckpt, "--precision", "int4")
     assert "this command uses it" in refused("export", sites.ckpt, "--detections", "model.json")
     assert "nowhere" in refused("export", sites.ckpt, "--images", "nowhere")
+
+
+def test_an_audit_of_bursts_vouches_only_for_what_single_frames_bear_out(sites, monkeypatch):
+    """Here the frames of a burst put each other right, and a third of them are confidently wrong alone."""
+    monkeypatch.setattr("fgdg.site.export.write_onnx", lambda classifier, file, metadata: metadata["thresholds"])
+    paths = sorted(map(str, sites.alike.iterdir()))
+    rows = np.arange(len(paths))
+    lenders = np.where(rows % 3 == 0, (rows + 50) % len(rows), rows)
+
+    def informed(outputs, temperature):
+        return replace(outputs, features=outputs.features[lenders])
+
+    monkeypatch.setattr("fgdg.model.pile.informed", informed)
+    with open_site(sites.model, paths, folder="site", max_error=0.2) as site:
+        audit = site.next_audit(100)
+        site.label(audit, [sites.truth[paths[row]] for row in lenders[audit]], RANDOM)
+        assert site.thresholds().sure < 1
+    assert fgdg.export(sites.model, images=paths, labels="site", max_error=0.2).difference["sure"] is None

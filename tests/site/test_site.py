@@ -157,3 +157,19 @@ def test_one_cameras_boxes_do_not_land_on_anothers_images(sites):
     assert fgdg.predict(sites.model, "east", detections="east/md.json")["status"].tolist() == ["empty"]
     with pytest.raises(fgdg.FgdgError, match="no animal"):
         fgdg.assess(sites.model, "east", detections="east/md.json")
+
+
+def test_a_pile_whose_labels_all_teach_is_counted_by_them(sites):
+    files = sorted(sites.tinted.iterdir())[::5]
+    with open_site(sites.model, files) as site:
+        answer(site, sites, list(range(1, 30)), ASKED)
+        site.learn()
+        assert site.counts() is None
+        site.label([0], SKIPPED, ASKED)
+        counts = site.counts().set_index("label")
+        assert counts.loc[["<b>", "héron"], ["low", "high"]].to_numpy().tolist() == [[4, 5], [5, 6]]
+        answer(site, sites, [0], PICKED)
+        site.learn()
+        assessment = site.assessment(ask=0)
+    assert assessment["audited"] == 0
+    assert list(assessment["counts"].values()) == [{"estimate": 5, "low": 5, "high": 5}] * 6

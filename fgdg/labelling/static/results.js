@@ -12,11 +12,12 @@ export async function show() {
   const [advice, accuracy] = results.verdict;
   const isTrusted = results.trust === "high";
   const [href, words] = results.audited ? ["#teach", "Teach it more"] : ["#check", "Check it to get counts with error bars"];
-  const next = results.audited && isTrusted ? [] : [" ", element("a", { href }, words), "."];
+  const isDone = results.audited ? isTrusted : results.counted;
+  const next = isDone ? [] : [" ", element("a", { href }, words), "."];
   byId("verdict").className = isTrusted ? "good" : "bad";
   byId("verdict").firstElementChild.textContent = advice;
   byId("verdict").lastElementChild.replaceChildren(accuracy, ...next);
-  byId("counts-file").hidden = !results.audited;
+  byId("counts-file").hidden = !results.counted;
   saveButton.disabled = !results.can_save;
   saveButton.lastElementChild.textContent = results.can_save ? "with what it has learnt here" : "once you have taught it";
   byId("model-file").hidden = true;
