@@ -12,8 +12,8 @@ import shlex
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import permutations
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise, permutations
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -24,6 +24,7 @@ from scipy.stats import norm
 
 from benchmarks.measure import hardware
 from fgdg.cli.training import read
+from fgdg.data import DomainData
 from fgdg.formats.predictions import FILE, RunPredictions
 from fgdg.methods import LinearProbe
 from fgdg.model.model import Model
@@ -69,10 +70,7 @@ def directions(manifests: Sequence[Path], pairs: Sequence[str] = (), per_class: 
 def answers(direction: Direction, recipe: str) -> pd.DataFrame:
     """For each target image, by path: whether the model is `right`, its `group`, and the model's `look`."""
     with _command(direction) as words:
-        if "--model" in shlex.split(recipe):
-            model, guesses = _fine_tuned(words, recipe)
-        else:
-            model, guesses = _solved(words, recipe)
+        model, guesses = _fine_tuned(words, recipe) if _fine_tunes(recipe) else _solved(words, recipe)
     rows = direction.rows[direction.rows["domain"] == direction.target].set_index("path")
     groups = rows.get("group", pd.Series("", rows.index))
     right = guesses.reindex(rows.index) == rows["label"]
@@ -107,19 +105,21 @@ def top1(found: Sequence[pd.DataFrame]) -> float:
 def costs(direction: Direction, recipe: str, images: int) -> tuple[Cost, Cost]:
     """The cost of fitting on about that many source images, and of predicting a quarter as many.
 
-    Starting up and loading the weights do not count.
+    Loading the weights does not count, except in fine-tuning, where the whole runs are timed and no passes are counted.
     """
     rows = direction.rows.sample(frac=1, random_state=0)
     source = rows[rows["domain"] == direction.source]
     source = source.groupby("label").head(-(-images // source["label"].nunique()))
     target = rows[rows["domain"] == direction.target].head(max(1, images // 4))
     with _command(direction._replace(rows=pd.concat([source, target]))) as words:
-        settings = read("fit", [*words, *shlex.split(recipe)])
-        data = build_data(settings).for_cross_validation()
-        model = build_model(settings, data).eval()
-        with _measured(model, len(source)) as fit:
-            solving.solve(model, data)
-        with _measured(model, len(target)) as predict:
+        if _fine_tunes(recipe):
+            with _measured(len(source)) as fit:
+                model, _ = _fine_tuned(words, recipe)
+        else:
+            model, data = _built(words, recipe)
+            with _measured(len(source), model) as fit:
+                solving.solve(model, data)
+        with _measured(len(target), model) as predict:
             model.predict(target["path"].tolist())
     return fit[0], predict[0]
 
@@ -193,35 +193,50 @@ def _command(direction: Direction) -> Iterator[list[str]]:
         yield [str(manifest), *(f"--{name}={value}" for name, value in flags.items())]
 
 
-def _solved(words: list[str], recipe: str) -> tuple[Model, pd.Series]:
-    """What `fgdg fit` does, without writing a run."""
+def _fine_tunes(recipe: str) -> bool:
+    return "--model" in shlex.split(recipe)
+
+
+def _built(words: list[str], recipe: str) -> tuple[LinearProbe, DomainData]:
     settings = read("fit", [*words, *shlex.split(recipe)])
     data = build_data(settings).for_cross_validation()
-    model = build_model(settings, data).eval()
-    assert isinstance(model, LinearProbe)
+    return build_model(settings, data).eval(), data
+
+
+def _solved(words: list[str], recipe: str) -> tuple[Model, pd.Series]:
+    """What `fgdg fit` does, without writing a run."""
+    model, data = _built(words, recipe)
     outputs = solving.with_test(solving.solve(model, data), model, data, model.looks).test_outputs
     assert outputs is not None
     return model, pd.Series(np.array(model.task.classes)[outputs.predicted.numpy()], outputs.rows["path"])
 
 
 def _fine_tuned(words: list[str], recipe: str) -> tuple[Model, pd.Series]:
-    start = fitting.fit(read("fit", words))
+    start = fitting.fit(read("fit", [*words, *_backbone_of(recipe)]))
     run = fitting.fit(read("fit", [*words, "--init_from", str(start.checkpoint), *shlex.split(recipe)]))
     found = RunPredictions.read(run.folder / FILE)
     return run.model, pd.Series(found.predicted, found.path)
 
 
+def _backbone_of(recipe: str) -> list[str]:
+    """The recipe's flags that the first model must share."""
+    shared = ("--model.backbone", "--model.pretrained", "--data.image_size")
+    return [word for pair in pairwise(shlex.split(recipe)) if pair[0] in shared for word in pair]
+
+
 @contextmanager
-def _measured(model: Model, images: int) -> Iterator[list[Cost]]:
+def _measured(images: int, model: Model | None = None) -> Iterator[list[Cost]]:
     """Once the block has run with an empty cache, the list holds its cost for each image."""
     found: list[Cost] = []
-    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, XDG_CACHE_HOME=cache):
-        backbone = getattr(model.backbone, "parts", [model.backbone])[0]
-        with patch.object(backbone, "encode", wraps=backbone.encode) as encode:
-            start = time.process_time()
-            yield found
-            seconds = time.process_time() - start
-    found.append(Cost(seconds / images, sum(len(call.args[0]) for call in encode.call_args_list) / images))
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, XDG_CACHE_HOME=cache), ExitStack() as patches:
+        if model is not None:
+            backbone = getattr(model.backbone, "parts", [model.backbone])[0]
+            encode = patches.enter_context(patch.object(backbone, "encode", wraps=backbone.encode))
+        start = time.process_time()
+        yield found
+        seconds = time.process_time() - start
+    passes = np.nan if model is None else sum(len(call.args[0]) for call in encode.call_args_list)
+    found.append(Cost(seconds / images, passes / images))
 
 
 def main() -> None:

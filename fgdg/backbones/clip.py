@@ -55,6 +55,18 @@ class Clip(HookedBackbone):
         self.assumed_quick_gelu = quick_gelu
         """For weights that were saved without their activation, as release 0.2 saved them."""
 
+    def body(self, normalised: Tensor) -> Any:
+        """A tower on a timm model, as SigLIP's, stops before its pooling, which can then read the centre alone."""
+        return self.model.trunk.forward_features(normalised) if self._on_timm else super().body(normalised)
+
+    def head(self, output: Any) -> Tensor:
+        """What `body` has left of the tower."""
+        return self.model.head(self.model.trunk.forward_head(output)) if self._on_timm else super().head(output)
+
+    @property
+    def _on_timm(self) -> bool:
+        return hasattr(self.model, "trunk")
+
     def transformer_blocks(self) -> Sequence[nn.Module]:
         """Those of a tower that is open_clip's own ViT."""
         return self.model.transformer.resblocks

@@ -56,6 +56,17 @@ def test_features_and_zero_shot_logits_are_open_clips(theirs, name):
     assert not any("token_embedding" in key for key in ours.state_dict())
 
 
+def test_a_tower_on_a_timm_model_gives_open_clips_features_and_has_a_centre(tmp_path, monkeypatch):
+    vision = {"image_size": 64, "timm_model_name": "test_vit", "timm_pool": "map", "timm_proj": "linear"}
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "Timm", TINY | {"vision_cfg": vision})
+    theirs = open_clip.create_model("Timm").eval()
+    save_file(theirs.state_dict(), tmp_path / "clip.safetensors")
+    ours, images = create_backbone("Timm", str(tmp_path / "clip.safetensors"), 64).eval(), torch.rand(3, 3, 64, 64)
+    whole, centre = ours.at_looks(images, (1, 0.5)).unbind(1)
+    torch.testing.assert_close(whole, theirs.encode_image((images - ours.mean) / ours.std))
+    assert not torch.allclose(centre, whole)
+
+
 def test_class_names_alone_give_a_checkpoint_that_predicts_as_clip_does(theirs, moths, tmp_path):
     ckpt, table, names = str(tmp_path / "names.ckpt"), str(tmp_path / "labels.csv"), ["wren", "blue tit"]
     main(["zero_shot", *names, "--backbone", "Tiny.openai", "--image_size", "32", "--output", ckpt])

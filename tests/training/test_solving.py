@@ -248,6 +248,7 @@ def test_the_config_of_a_limited_run_holds_the_choice(moths, fgdg_run, capsys):
     run = fgdg_run("fit", moths / "woodcut", *FLAGS, "--time_limit", "1h", "--figures.enabled", "false")
     config = yaml.safe_load((run.folder / "config.yaml").read_text())
     assert (config["time_limit"], config["model"]["init_args"]["views"]) == (None, 1)
+    assert config["model"]["init_args"]["look"] == "auto"
     assert "chose test_vit at 32 pixels with 1 augmented view," in capsys.readouterr().err
 
 
