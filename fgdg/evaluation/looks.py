@@ -17,7 +17,7 @@ LOOKS = (1.0, 0.5, 0.25, 0.125)
 MOST_IMAGES = 2000
 """How many images choose."""
 _MOST_CLASSES = 200
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS = 2
 """How clearly the centre must win. The whole image is the safer where subjects lie elsewhere than in the sources."""
 
 

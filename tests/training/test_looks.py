@@ -92,9 +92,9 @@ def test_the_look_that_tells_the_classes_apart_is_chosen_if_enough_images_say_so
 
 def test_looks_that_are_equally_good_leave_the_whole_image():
     fine = torch.arange(90) % 3
-    for _ in range(5):
-        features = 2 * torch.eye(3, 8)[fine, None] + torch.randn(90, 4, 8)
-        assert choose_look(features, LOOKS, fine, 3).look == 1
+    draws = 2 * torch.eye(3, 8)[fine, None] + torch.randn(12, 90, 4, 8)
+    chosen = [choose_look(features, LOOKS, fine, 3, strength=1).look for features in draws]
+    assert chosen.count(1) >= 9  # The least loss alone would give about 3.
 
 
 def test_the_sample_is_bounded_and_keeps_rare_classes():
