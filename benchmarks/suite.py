@@ -20,6 +20,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from lightning.pytorch import seed_everything
 from scipy.stats import norm
 
 from benchmarks.measure import hardware
@@ -64,6 +65,9 @@ def directions(manifests: Sequence[Path], pairs: Sequence[str] = (), per_class: 
         for source, target in [pair for pair in every if ":".join(pair) in pairs] or every:
             own = rows[rows["domain"].isin([source, target])]
             found.append(Direction(manifest.absolute().parent.name, source, target, own))
+    unknown = set(pairs) - {f"{each.source}:{each.target}" for each in found}
+    if unknown:
+        raise SystemExit(f"no manifest has the domains {', '.join(sorted(unknown))}")
     return found
 
 
@@ -199,6 +203,7 @@ def _fine_tunes(recipe: str) -> bool:
 
 def _built(words: list[str], recipe: str) -> tuple[LinearProbe, DomainData]:
     settings = read("fit", [*words, *shlex.split(recipe)])
+    seed_everything(settings.seed, verbose=False)
     data = build_data(settings).for_cross_validation()
     return build_model(settings, data).eval(), data
 

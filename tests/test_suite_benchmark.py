@@ -13,7 +13,7 @@ TINY = "--model.backbone test_vit --model.pretrained false --data.image_size 32"
 @pytest.fixture
 def manifest(moths, tmp_path):
     files = sorted(path for path in moths.rglob("*") if path.suffix in (".png", ".jpg"))
-    rows = [(file, file.parent.name, file.parent.parent.name) for file in files]
+    rows = [(file, file.parent.name, file.relative_to(moths).parts[0]) for file in files]
     pd.DataFrame(rows, columns=["path", "label", "domain"]).to_csv(tmp_path / "manifest.csv", index=False)
     return tmp_path / "manifest.csv"
 
@@ -49,5 +49,5 @@ def test_a_direction_scores_as_fit_does_at_one_pass_an_image(manifest, fgdg_run)
 @pytest.mark.slow
 def test_a_method_starts_from_the_solved_head(manifest):
     (direction,) = suite.directions([manifest], ["photo:woodcut"])
-    still = f"{TINY} --model HSSH --model.lr 1e-20 --trainer.max_epochs 1 --data.num_workers 0"
+    still = f"{TINY} --model HSSH --model.lr 1e-20 --trainer.max_epochs 1 --data.num_workers 0 --data.selection last"
     pd.testing.assert_frame_equal(suite.answers(direction, still), suite.answers(direction, TINY))

@@ -35,6 +35,7 @@ Train a model, and test it on domains (sites, cameras, styles) that it has not s
   --trainer.max_epochs N          the length of the run
   --trainer.devices N             how many GPUs to use
   --trainer.default_root_dir DIR  where the run's folder goes
+  --model.look 1                  have the quick recipe read the whole image, and never only its centre
   --time_limit 10m                choose the strongest quick recipe that fits this time
   --seed_everything N             the seed, 0 by default
   --ckpt_path last                go on with the run that stopped

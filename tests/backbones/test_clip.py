@@ -57,8 +57,8 @@ def test_features_and_zero_shot_logits_are_open_clips(theirs, name):
 
 
 def test_a_tower_on_a_timm_model_gives_open_clips_features_and_has_a_centre(tmp_path, monkeypatch):
-    vision = {"image_size": 64, "timm_model_name": "test_vit", "timm_pool": "map", "timm_proj": "linear"}
-    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "Timm", TINY | {"vision_cfg": vision})
+    vision = {"image_size": 64, "timm_model_name": "test_vit", "timm_pool": "map", "timm_proj": "none"}
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "Timm", TINY | {"embed_dim": 64, "vision_cfg": vision})
     theirs = open_clip.create_model("Timm").eval()
     save_file(theirs.state_dict(), tmp_path / "clip.safetensors")
     ours, images = create_backbone("Timm", str(tmp_path / "clip.safetensors"), 64).eval(), torch.rand(3, 3, 64, 64)

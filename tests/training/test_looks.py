@@ -161,10 +161,10 @@ def test_fine_tuning_and_resuming_keep_the_look_and_the_centre(centred, spots, f
     last = tuned.folder / "last.ckpt"
     main(["fit", "--ckpt_path", str(last), "--trainer.max_epochs", "2", "--figures.enabled", "false"])
     images = pixels(sorted((spots / "there").rglob("*.png")))
-    for file in (tuned.best, last):
-        torch.testing.assert_close(
-            fgdg.load_model(file)(images), fgdg.load_model(centred.best)(images), atol=1e-3, rtol=0
-        )
+    first = fgdg.load_model(centred.best)
+    for model in map(fgdg.load_model, (tuned.best, last)):  # The head is solved again, without the validation images.
+        torch.testing.assert_close(model.head_input(images), first.head_input(images), atol=1e-3, rtol=0)
+        assert torch.equal(model(images).argmax(1), first(images).argmax(1))
     assert Checkpoint.read(last).epochs == 2
     assert set(crops) == {True}
 
