@@ -72,12 +72,12 @@ def directions(manifests: Sequence[Path], pairs: Sequence[str] = (), per_class: 
 
 
 def answers(direction: Direction, recipe: str) -> pd.DataFrame:
-    """For each target image, by path: whether the model is `right`, its `group`, and the model's `look`."""
+    """For each target image that `fit` scores, by path: whether the model is `right`, its `group`, and the `look`."""
     with _command(direction) as words:
         model, guesses = _fine_tuned(words, recipe) if _fine_tunes(recipe) else _solved(words, recipe)
-    rows = direction.rows[direction.rows["domain"] == direction.target].set_index("path")
+    rows = direction.rows.set_index("path").loc[guesses.index].rename_axis("path")
     groups = rows.get("group", pd.Series("", rows.index))
-    right = guesses.reindex(rows.index) == rows["label"]
+    right = guesses == rows["label"]
     return pd.DataFrame({"right": right, "group": groups.mask(groups == "", rows.index), "look": model.look})
 
 
