@@ -21,6 +21,8 @@ _MOST_IMAGES = 4000
 _STANDARD_ERRORS = 2
 _MOST_DISPLACEMENT = 0.06
 _MOST_STRANGENESS = 0.7
+_MOST_NOVEL = 0.05
+"""Of the sources, 1% are too novel to answer. More than this share show that part of the site is of another kind."""
 
 
 def like_sources(answerer: Answerer, features: Tensor, evidence: pd.DataFrame) -> bool:
@@ -29,6 +31,8 @@ def like_sources(answerer: Answerer, features: Tensor, evidence: pd.DataFrame) -
     `features` (B, D) and `evidence` have a row for each burst. An adapted head has no held-out images to compare with.
     """
     if answerer.task.adapted_to or answerer.reference.head is not None:
+        return False
+    if (evidence["novelty"][~evidence["aside"]] > answerer.thresholds.novelty).mean() > _MOST_NOVEL:
         return False
     displacement, strangeness = differences(answerer, features, evidence)
     return displacement <= _MOST_DISPLACEMENT and strangeness <= _MOST_STRANGENESS

@@ -37,6 +37,9 @@ def test_more_of_the_source_is_sure_whatever_its_shares(counts):
     "features",
     [
         pytest.param(draw([40] * CLASSES, 1, NEW_LOOK)[0], id="a new look"),
+        pytest.param(
+            torch.cat([draw([40] * CLASSES, 1)[0], draw([4] * CLASSES, 2, 3 * NEW_LOOK)[0]]), id="a part from elsewhere"
+        ),
         pytest.param(draw([3] * CLASSES, 1)[0], id="too few to tell"),
         pytest.param(draw([1], 1)[0], id="one image"),
         pytest.param(torch.cat([draw([30] * CLASSES, 1)[0], draw([60], 2, MEANS[9] / 2 + 0.5)[0]]), id="a look-alike"),

@@ -14,7 +14,8 @@ from fgdg.cli import main
 
 
 def test_an_answer_is_a_class_a_group_or_nothing(sites):
-    table = sites.model.predict([sites.alike, sites.novel])
+    assert "sure" not in set(sites.model.predict([sites.alike, sites.novel])["status"])  # 7% are of another kind.
+    table = sites.model.predict([sites.alike, *sorted(sites.novel.iterdir())[:4]])
     truth, by_status = table["path"].map(sites.truth), dict(list(table.groupby("status")))
     sure, group = by_status["sure"], by_status["group"]
     assert len(sure) > 100
@@ -44,7 +45,9 @@ def test_a_site_has_its_own_classes_and_groups(sites, tmp_path):
     table = fgdg.predict(sites.model, sites.alike, classes=tmp_path / "here.txt", groups=tmp_path / "groups.csv")
     assert set(table.filter(regex="^label").stack()) == {"<b>", "=1+1", "blue jay"}
     assert table.filter(regex="^probability").sum(axis=1).tolist() == pytest.approx([1] * 150)
-    assert set(table["answer"][table["status"] == "group"]) == {"warm"}
+    assert set(table["coarse"]) == {"warm", "blue jay"}
+    grouped = fgdg.predict(sites.model, sites.alike, groups=tmp_path / "groups.csv")  # Half are too few to earn one.
+    assert set(grouped["answer"][grouped["status"] == "group"]) == {"warm"}
     assert set(table["status"][table["path"].map(sites.truth) == "héron"]) == {"unknown"}
     main(["predict", str(sites.ckpt), str(sites.alike), "--classes=[07, héron]", f"--output={tmp_path}/two.csv"])
     assert set(pd.read_csv(tmp_path / "two.csv", dtype=str)["label"]) == {"07", "héron"}
