@@ -7,8 +7,11 @@ from torch.nn.functional import normalize
 
 from fgdg.evaluation.outputs import row_blocks
 
-_SAME = 1e-3
-"""Features that differ by less than this share of their length are one image's. They are stored in half precision."""
+_SAME = 3e-3
+"""Features that differ by less than this share of their length are one image's.
+
+They are stored in half precision, and a pass in int16 moves DINOv2's by up to half of this.
+"""
 _GLANCE = 32
 
 

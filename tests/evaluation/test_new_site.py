@@ -31,6 +31,7 @@ def test_an_image_is_known_again_in_half_precision():
     bank = 50 + torch.randn(40, 16)
     queries = torch.cat([bank[[7, 3]].half().float(), bank[:1] + 0.5])
     assert same_rows(queries, bank).tolist() == [7, 3, -1]
+    assert same_rows(1.0015 * queries, bank).tolist() == [7, 3, -1]  # As far as int16 moves them.
     assert same_rows(queries, bank[:0]).tolist() == [-1] * 3
 
 
