@@ -61,16 +61,18 @@ def pass_over(
             if stored is not None:
                 stored.write(done, features)
             advance(len(places))
-    readable = np.ones(len(images), bool)
+    return without_unreadable(features, problems)
+
+
+def without_unreadable(features: Tensor, problems: dict[int, str]) -> Embedded:
+    """The other rows move up in the same memory: one unreadable file among a million must not double it."""
+    readable = np.ones(len(features), bool)
     readable[list(problems)] = False
-    return Embedded(_moved_up(features, np.flatnonzero(readable)) if problems else features, readable, problems)
-
-
-def _moved_up(features: Tensor, kept: np.ndarray) -> Tensor:
-    """`features[kept]`, in the same memory: one unreadable file among a million must not double it."""
-    for rows in row_blocks(len(kept), features.shape[1]):
-        features[rows] = features[kept[rows]]
-    return features[: len(kept)]
+    kept = np.flatnonzero(readable)
+    if problems:
+        for rows in row_blocks(len(kept), features.shape[1]):
+            features[rows] = features[kept[rows]]
+    return Embedded(features[: len(kept)], readable, dict(sorted(problems.items())))
 
 
 def images_at_once(device: torch.device, size: int, most: int) -> int:

@@ -15,7 +15,6 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -28,7 +27,7 @@ from fgdg.images.views import Views
 from fgdg.launchers import launch
 from fgdg.model import helpers
 from fgdg.model.links import Link, packed, unpacked
-from fgdg.model.passes import Embedded
+from fgdg.model.passes import Embedded, without_unreadable
 from fgdg.model.stored_features import StoredFeatures
 from fgdg.progress import progress, without_progress
 
@@ -95,9 +94,7 @@ def shared_pass(work: Work, width: int, stored: StoredFeatures) -> Embedded:
             features[done] = embedded.features
             stored.write(done, features)
             advance(len(places))
-    readable = np.ones(len(features), bool)
-    readable[list(problems)] = False
-    return Embedded(features[readable] if problems else features, readable, dict(sorted(problems.items())))
+    return without_unreadable(features, problems)
 
 
 def cut(places: list[int], batch_size: int, ranks: int) -> Iterator[list[int]]:
