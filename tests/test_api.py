@@ -39,6 +39,7 @@ def table(moths):
     return pd.DataFrame(rows, columns=["path", "domain", "label"])
 
 
+@pytest.mark.slow
 def test_python_and_the_command_line_give_the_same_weights(trained, moths, tmp_path):
     run = fgdg.fit(
         moths,
@@ -57,6 +58,7 @@ def test_python_and_the_command_line_give_the_same_weights(trained, moths, tmp_p
     assert f"woodcut {run.results['targets']['woodcut']['top1']:.1%}" in repr(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["manifest", "frame", "module", "datasets"])
 def test_every_kind_of_source_trains(fit, moths, table, tmp_path, kind):
     table.to_csv(tmp_path / "images.csv", index=False)
@@ -68,6 +70,7 @@ def test_every_kind_of_source_trains(fit, moths, table, tmp_path, kind):
     assert run.model(torch.rand(1, 3, 32, 32)).shape == (1, classes)
 
 
+@pytest.mark.slow
 def test_a_call_leaves_the_process_as_it_was(fit, moths, monkeypatch, capsys):
     def state():
         generators = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
@@ -90,6 +93,7 @@ def test_a_call_leaves_the_process_as_it_was(fit, moths, monkeypatch, capsys):
     assert capsys.readouterr().out == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -119,6 +123,7 @@ def test_an_error_names_the_python_argument(fit, moths, tmp_path, arguments, exp
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.slow
 def test_numpy_values_are_stored_as_plain_ones(fit, moths, table):
     run = fit(moths, seed=np.int64(3), targets=table["domain"].unique()[-1:], model={"lr": np.float32(0.5)})
     assert (run.results["seed"], list(run.results["targets"])) == (3, ["woodcut"])
@@ -133,6 +138,7 @@ def test_normalised_tensors_are_refused(fit):
         fit({"lab": images})
 
 
+@pytest.mark.slow
 def test_a_backbone_that_kept_its_classifier_is_warned_of(fit, moths, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("fgdg"), "propagate", True)
     net = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 1000))
@@ -141,6 +147,7 @@ def test_a_backbone_that_kept_its_classifier_is_warned_of(fit, moths, caplog, mo
     assert "ImageNet's logits" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_notebook_s_own_method_backbone_transform_callback_and_logger(fit, moths, tmp_path):
     seen = []
 
@@ -182,6 +189,7 @@ def test_a_notebook_s_own_method_backbone_transform_callback_and_logger(fit, mot
     assert torch.equal(net[0].weight, first)
 
 
+@pytest.mark.slow
 def test_check_and_report_return_values(trained, moths, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert fgdg.check(moths, targets=["woodcut"]).refusal is None

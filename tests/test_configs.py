@@ -13,6 +13,7 @@ from fgdg.training.recipes import CONFIGS
 SWEEPS = sorted(path.name for path in (CONFIGS / "sweeps").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SWEEPS)
 def test_a_packaged_sweep_passes_its_dry_run(name, capsys, tmp_path):
     """The other rows of the papers' tables are read in `test_paper_tables.py`."""
@@ -21,6 +22,7 @@ def test_a_packaged_sweep_passes_its_dry_run(name, capsys, tmp_path):
     assert "0 finished, 0 to resume" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "method"), [("domainbed", "CORAL"), ("fsdg", "FSDG")])
 def test_a_recipe_that_counts_steps_trains(fgdg_run, on_moths, name, method):
     flags = "--model", method, "--config", f"methods/{name}.yaml", "--trainer.max_steps", 3
@@ -28,6 +30,7 @@ def test_a_recipe_that_counts_steps_trains(fgdg_run, on_moths, name, method):
     assert (results["method"], results["targets"]["woodcut"]["n"]) == (method, 24)
 
 
+@pytest.mark.slow
 def test_the_recommended_recipe_trains(fgdg_run, moths, quick):
     data = "--data.root", moths, "--data.targets", "[woodcut]"
     flags = "--model.backbone", "facebook/dinov2-small", "--trainer.limit_train_batches", 4
@@ -41,6 +44,7 @@ def printed_model(capsys, *flags):
     return yaml.safe_load(capsys.readouterr().out)["model"]["init_args"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["folder.yaml", "manifest"])
 def test_the_recipe_with_resnet_18_is_plain_fine_tuning(capsys, recipe):
     flags = "--model", "ERM", "--model.backbone", "resnet18.a1_in1k", "--model.lr", "7e-4"
@@ -48,6 +52,7 @@ def test_the_recipe_with_resnet_18_is_plain_fine_tuning(capsys, recipe):
     assert printed_model(capsys, f"--config={recipe}", *flags) == overlaid
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
@@ -94,6 +99,7 @@ def test_a_piped_config_can_follow_the_recipe(capsys, piped):
     assert (model["backbone"], model["head_first"]) == ("convnet", 0)
 
 
+@pytest.mark.slow
 def test_check_reads_a_piped_config(capsys, piped, moths, tmp_path):
     config = piped(yaml.safe_dump({"data": {"init_args": {"root": str(moths)}}}))
     main(["check", "--config", "folder.yaml", "--config", config, "--output", str(tmp_path)])

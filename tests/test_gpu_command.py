@@ -20,6 +20,7 @@ def test_a_step_that_fails_or_hangs_costs_only_itself(monkeypatch, tmp_path):
     assert gpu.run_steps(tmp_path / "gpu.md")
 
 
+@pytest.mark.slow
 def test_the_options_can_be_timed(capsys):
     options.gpu_options("cpu", batch=4, size=16, steps=1, backbone="convnet")
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if line.endswith("|  |")]

@@ -32,6 +32,7 @@ def distinct_rows():
     return list(rows.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", distinct_rows())
 def test_a_row_takes_a_step(job, moths):
     settings = read("fit", job.arguments())

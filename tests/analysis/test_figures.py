@@ -42,6 +42,7 @@ def test_confusions_are_sklearns_in_the_order_of_the_groups(study, trained):
     assert all(Counter(mistakes)[pair["label"], pair["predicted"]] == pair["n"] for pair in pairs)
 
 
+@pytest.mark.slow
 def test_a_loaded_model_can_be_studied(study, trained, moths):
     plain = analysis.Study(
         load_model(trained.best), Folder(moths, targets=["woodcut"], image_size=study.task.image_size)
@@ -100,6 +101,7 @@ def test_sampled_directions_have_the_covariance_of_the_features():
     torch.testing.assert_close(drawn.T.cov(), features.T.cov(correction=0), atol=0.02, rtol=0.05)
 
 
+@pytest.mark.slow
 def test_200_classes_stay_readable_and_names_are_shown_as_typed(place_images, tmp_path):
     odd = "a$b_$ <i>"  # As TeX it does not parse.
     classes = [f"{odd}/{odd}", *(f"group {number % 37:02}/species {number:03}" for number in range(199))]

@@ -27,6 +27,7 @@ def planted(count):
     return images, classes, masks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", [2, 3, 4])
 def test_agrees_with_the_grad_cam_package(stage):
     model, (images, classes, _) = build("resnet18").eval(), planted(4)
@@ -37,6 +38,7 @@ def test_agrees_with_the_grad_cam_package(stage):
 
 
 # By VMamba's last stage, the scans have carried some of the patch to every position.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backbone", "least"), [("test_resnet", {4: 17}), ("test_vit", {4: 17}), ("vmamba_mini", {3: 19, 4: 13})]
 )

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 import torch
 from torch.nn.functional import adaptive_avg_pool2d
 
@@ -22,6 +23,7 @@ def test_inversion_reaches_a_feature_that_an_image_has_and_says_how_near_it_came
     assert torch.equal(made[1], image)
 
 
+@pytest.mark.slow
 def test_explain_generates_images_when_asked(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(inversion, "_STEPS", 3)
     monkeypatch.setattr("fgdg.training.explain.FIGURES", ["isda_generated"])  # The others have their own tests.

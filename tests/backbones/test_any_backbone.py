@@ -86,6 +86,7 @@ def test_maps_and_features_are_timms_own(name, tmp_path):
         torch.testing.assert_close(ours(images), theirs.forward_head(theirs.forward_features(normalised), True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", HOOKED)
 @pytest.mark.parametrize("method", [HSSH, MixStyle, MIRO, FSDG])
 def test_methods_that_read_maps_train_every_weight(kind, method):
@@ -95,6 +96,7 @@ def test_methods_that_read_maps_train_every_weight(kind, method):
     assert grad_cam(model, given.images, stage=2).shape == (4, 32, 32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", HOOKED)
 def test_checkpointing_an_edited_pass_changes_neither_gradients_nor_statistics(kind):
     plain, images = create_backbone(HOOKED[kind](), image_size=32).double(), batch().images.double()

@@ -42,6 +42,7 @@ def hub_with(monkeypatch, folder, files):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", fetch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Tiny.openai", "Tiny", "open_clip:Tiny/openai"])
 def test_features_and_zero_shot_logits_are_open_clips(theirs, name):
     ours, images = create_backbone(name, True, 32).eval(), torch.rand(3, 3, 32, 32)
@@ -67,6 +68,7 @@ def test_a_tower_on_a_timm_model_gives_open_clips_features_and_has_a_centre(tmp_
     assert not torch.allclose(centre, whole)
 
 
+@pytest.mark.slow
 def test_class_names_alone_give_a_checkpoint_that_predicts_as_clip_does(theirs, moths, tmp_path):
     ckpt, table, names = str(tmp_path / "names.ckpt"), str(tmp_path / "labels.csv"), ["wren", "blue tit"]
     main(["zero_shot", *names, "--backbone", "Tiny.openai", "--image_size", "32", "--output", ckpt])
@@ -90,6 +92,7 @@ def test_a_checkpoint_gets_the_same_tower_without_the_weights_at_any_size(theirs
     assert torch.equal(again(images), trained(images))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "own", "tagged", "quick"),
     [("Tiny", False, True, False), ("Tiny.openai", False, True, True), ("Tiny.openai", True, False, True)],

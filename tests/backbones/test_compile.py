@@ -29,6 +29,7 @@ def gradients(model, run):
     return torch.autograd.grad(run().sin().sum(), list(model.parameters()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_a_backbone_is_one_graph(name):
     model, images = MODELS[name](), torch.rand(2, 3, 40, 40)
@@ -36,6 +37,7 @@ def test_a_backbone_is_one_graph(name):
     torch.testing.assert_close(found, model(images))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scan", ["numba", "torch"])
 def test_compiled_stages_take_edits_and_checkpointing_and_keep_their_names(scan):
     plain, images = MODELS["vmamba"](), torch.rand(2, 3, 16, 16)

@@ -8,6 +8,7 @@ from fgdg.backbones import create_backbone
 NAME = "facebook/dinov2-small"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [56, 224])
 def test_the_released_weights_give_the_outputs_of_transformers(real_data, size):
     from transformers import Dinov2Model
@@ -25,6 +26,7 @@ def test_a_side_that_the_patch_does_not_divide_is_padded():
     assert create_backbone(NAME, False, 32).trace(torch.rand(1, 3, 32, 32))[-1].map.shape == (1, 384, 3, 3)
 
 
+@pytest.mark.slow
 def test_a_wrong_file_and_a_failed_download_give_the_address(tmp_path, monkeypatch):
     def offline(*args):
         raise ConnectionError

@@ -15,6 +15,7 @@ from fgdg.methods import HSSH
 FAMILIES = ["vmamba_mini", "test_resnet", "test_convnext", "swin_tiny_patch4_window7_224", "test_vit"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_restyling_any_one_stage_changes_the_logits(name):
     method = HSSH(task=Task(["a", "b"], image_size=64), backbone=name, pretrained=False).eval()
@@ -29,6 +30,7 @@ def test_restyling_any_one_stage_changes_the_logits(name):
             assert (method.head(restyled.pooled) - logits).abs().max() > 1e-4 * logits.abs().max(), stage
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES[1:])
 def test_the_stages_compute_what_timm_does_from_the_same_file(name, tmp_path):
     sized = {"img_size": 64} if name.startswith(("swin", "test_vit")) else {}
@@ -44,6 +46,7 @@ def test_the_stages_compute_what_timm_does_from_the_same_file(name, tmp_path):
     torch.testing.assert_close(pooled[:, : expected.shape[1]], expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["test_resnet", "test_convnext", "test_vit"])
 @pytest.mark.parametrize("fault", ["missing", "extra", "shape"])
 def test_a_timm_file_must_match_outside_the_head(name, fault, tmp_path):

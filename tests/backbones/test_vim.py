@@ -85,6 +85,7 @@ def tiny():
     return {key: torch.randn(shape, generator=generator) * 0.02 for key, shape in official_shapes(192).items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "millions"), [("vim_tiny", 7.15), ("vim_small", 25.80)])
 def test_published_parameter_counts_and_official_keys(name, millions):
     width = VIM_VARIANTS[name].width
@@ -136,6 +137,7 @@ def test_drop_path_drops_whole_samples_and_rescales_the_rest():
     torch.testing.assert_close(found[kept], branch[kept] / 0.75)
 
 
+@pytest.mark.slow
 def test_an_official_checkpoint_loads_its_trained_weights_at_any_size(tiny, tmp_path, monkeypatch):
     average = {key: torch.zeros(()).expand(value.shape) for key, value in tiny.items()}
     torch.save({"model": tiny, "model_ema": average, "args": argparse.Namespace(lr=0.1)}, tmp_path / "w.pth")
@@ -148,6 +150,7 @@ def test_an_official_checkpoint_loads_its_trained_weights_at_any_size(tiny, tmp_
     assert torch.equal(smaller.pos_embed[0, 8], tiny["pos_embed"][0, 98])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -171,6 +174,7 @@ def test_images_smaller_than_a_patch_are_refused():
         create_backbone("vim_tiny", image_size=12)
 
 
+@pytest.mark.slow
 def test_restyling_any_one_stage_changes_the_logits():
     method = HSSH(task=Task(["a", "b"], image_size=32), backbone="vim_tiny", pretrained=False).eval()
     images = torch.rand(4, 3, 32, 32) * torch.rand(4, 3, 1, 1)
@@ -183,6 +187,7 @@ def test_restyling_any_one_stage_changes_the_logits():
             assert (method.head(restyled.pooled) - logits).abs().max() > 1e-4 * logits.abs().max(), stage
 
 
+@pytest.mark.slow
 def test_trains_under_hssh_and_exports(fgdg_run, on_moths, monkeypatch, tmp_path):
     # Two layers show all that 24 would, and export in a fraction of the time.
     monkeypatch.setattr(loading, "Vim", lambda *args: Vim(*args, depth=2))

@@ -45,6 +45,7 @@ def oracle_errors(oracle, mini, case, backend, device="cpu"):
     return {name: relative_error(found[name], value) for name, value in expected.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["torch", "numba"])
 @pytest.mark.parametrize("case", ["io", "io_odd"])
 @pytest.mark.parametrize("mini", ["mini_v2", "mini_vanilla"])
@@ -52,6 +53,7 @@ def test_matches_the_official_code(oracle, mini, case, backend):
     assert max(oracle_errors(oracle, mini, case, backend).values()) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "count"), PUBLISHED.items())
 def test_parameter_counts(name, count):
     with torch.device("meta"):
@@ -59,6 +61,7 @@ def test_parameter_counts(name, count):
     assert sum(parameter.numel() for parameter in model.parameters()) == count
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_a_file_with_the_official_keys_loads_as_its_variant(oracle, name, tmp_path):

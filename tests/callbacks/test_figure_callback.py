@@ -43,6 +43,7 @@ def test_figures_change_neither_the_weights_nor_the_results(drawn, trained):
         torch.testing.assert_close(on, off, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_figure_that_fails_is_a_warning_and_fgdg_test_draws_the_rest(drawn, fgdg_run, monkeypatch, capsys, tmp_path):
     saved = []  # Scores that exist while the figures are drawn would outlast a kill there.
     monkeypatch.setattr("sklearn.manifold.TSNE", lambda **_: saved.extend(tmp_path.rglob("results.json")) or 1 / 0)
@@ -55,6 +56,7 @@ def test_a_figure_that_fails_is_a_warning_and_fgdg_test_draws_the_rest(drawn, fg
     assert numbers(run.folder / "figures", "grad_cam") == numbers(drawn.folder / "figures", "grad_cam")
 
 
+@pytest.mark.slow
 def test_a_run_with_no_target_draws_its_validation_images(fgdg_run, on_moths):
     flags = "--data.targets", "[]", "--model", "FACTDML", "--model.backbone", "test_vit", "--figures.enabled", "true"
     run = fgdg_run("fit", *on_moths, *flags)
@@ -66,6 +68,7 @@ def test_a_run_with_no_target_draws_its_validation_images(fgdg_run, on_moths):
     assert confusions["models"][0]["top1"] == run.results["val"]["top1"]
 
 
+@pytest.mark.slow
 def test_a_probe_with_no_target_draws_all_that_cross_validation_scored(fgdg_run, on_moths, monkeypatch):
     def look_for_the_scores(study, folder, **options):
         seen.append((folder.parent / "results.json").is_file())
@@ -80,6 +83,7 @@ def test_a_probe_with_no_target_draws_all_that_cross_validation_scored(fgdg_run,
     assert (confusions["models"][0]["n"], confusions["models"][0]["top1"]) == (96, scores["top1"])
 
 
+@pytest.mark.slow
 def test_explain_draws_two_runs_side_by_side(drawn, fgdg_run, on_moths, tmp_path):
     baseline = fgdg_run("fit", *on_moths, "--model", "ERM", "--model.backbone", "convnet")
     main(["explain", str(baseline.best), str(drawn.best), "--output", str(tmp_path), "--device", "cpu"])
@@ -90,6 +94,7 @@ def test_explain_draws_two_runs_side_by_side(drawn, fgdg_run, on_moths, tmp_path
         assert numbers(tmp_path, name)["models"][1:] == numbers(drawn.folder / "figures", name)["models"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

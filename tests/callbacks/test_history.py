@@ -7,6 +7,7 @@ from fgdg.reports.report import report
 KEEP = "--trainer.callbacks", "[fgdg.callbacks.TargetHistory]"
 
 
+@pytest.mark.slow
 def test_the_history_has_each_validation_survives_a_resume_and_changes_nothing(fgdg_run, on_moths, tmp_path):
     flags = *on_moths, "--model", "ERM", "--model.backbone", "convnet", "--model.schedule", "constant"
     flags += "--data.holdout", 0.25, "--model.dropout", 0.5

@@ -28,6 +28,7 @@ def test_every_help_answers_without_a_heavy_import():
     assert re.findall(r"(?m)^  (--\w+) VALUE *(?:\(default.*)?\n(?! {4})", output) == []  # Each flag is described.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["fit", "test"])
 def test_the_short_help_fits_a_screen_and_its_flags_exist(command, capsys):
     def printed(*words):
@@ -46,6 +47,7 @@ def test_the_short_help_fits_a_screen_and_its_flags_exist(command, capsys):
     assert [flag for flag in listed if flag not in others.replace(".init_args", "")] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "cause", "remedy"),
     [

@@ -21,6 +21,7 @@ LISTED = f"[{', '.join(NAMES)}]"
 BARE = st.from_regex(r"[0-9a-z][0-9eExo_.+:-]{0,3}[0-9a-z]|no|On|true|null|\.inf|[0-9]", fullmatch=True)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @given(st.lists(BARE, min_size=1, max_size=3), st.lists(st.text(st.characters(categories="LNPSZ")), max_size=3))
 @example(NAMES, ["[a]", "b: c", " d"])
@@ -45,6 +46,7 @@ def test_a_config_with_a_section_twice_is_refused(tmp_path, refused):
     assert "line 2: trainer is given twice" in refused("fit", "--config", "demo.yaml", "--config", "c.yaml")
 
 
+@pytest.mark.slow
 def test_names_survive_a_run_its_config_its_checkpoint_and_a_sweep(tmp_path, place_images, quick, fgdg_run):
     targets = [name for name in NAMES if name[0] != "."]
     root = place_images(

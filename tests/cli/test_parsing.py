@@ -74,6 +74,7 @@ def test_a_file_in_the_working_folder_comes_before_the_packaged_config(tmp_path,
     assert find_config("cub.yaml") == Path("cub.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [

@@ -131,6 +131,7 @@ def test_a_resumed_loader_starts_at_its_epoch_and_notices_other_data(root):
         module(root).load_state_dict({"split": first.split, "epoch": 3})
 
 
+@pytest.mark.slow
 def test_workers_share_a_cache_that_changes_no_batch(moths, tmp_path):
     def images(**settings):
         data = module(moths, targets=["woodcut"], image_size=16, **settings)
@@ -146,6 +147,7 @@ def test_workers_share_a_cache_that_changes_no_batch(moths, tmp_path):
     assert entries == {entry: entry.stat().st_ino for entry in tmp_path.rglob("*.rgb")}
 
 
+@pytest.mark.slow
 def test_a_run_counts_what_it_skips_and_is_scored_alike_without_its_cache(moths, on_moths, fgdg_run, tmp_path):
     root = shutil.copytree(moths, tmp_path / "moths")
     next((root / "woodcut").rglob("*.png")).write_bytes(b"")

@@ -73,6 +73,7 @@ def placeholders(real_data, tmp_path_factory):
     return root, labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "domain", "name", "home", "count"), PUBLISHED_LISTS)
 def test_every_row_has_its_published_labels_at_four_levels(placeholders, real_data, module, domain, name, home, count):
     root, published = placeholders
@@ -156,6 +157,7 @@ def test_remote_sensing_takes_the_22_shared_classes(scenes):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "tree", "flags", "source", "targets"),
     [
@@ -174,6 +176,7 @@ def test_each_config_trains_on_the_official_layout(
     assert "and the published benchmark" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cub", "birds31", "rs"])
 def test_missing_data_names_the_tree_and_the_command(refused, name):
     message = refused("check", "--config", name, "--data.root", "my data")

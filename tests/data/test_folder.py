@@ -183,6 +183,7 @@ NAMES = st.lists(st.text("xyé03._ -", min_size=1, max_size=3).map("a{}z".format
 SPLIT_NAMES = [{"train": "train", "dev": "val"}, {"Training": "train", "crossval": "val", "test": "test"}, {"": ""}]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=40)
 @given(NAMES | st.just([""]), st.sampled_from(SPLIT_NAMES), st.booleans(), NAMES, st.randoms())
 def test_any_tree_is_read_as_it_was_laid_out(domains, splits, has_coarse, labels, random):

@@ -26,6 +26,7 @@ def root(tmp_path, place_images):
     return place_images(tmp_path, [f"{folder}/{n}.png" for folder in ("a/x", "a/y", "a/z", "b/z") for n in range(4)])
 
 
+@pytest.mark.slow
 def test_each_kind_of_source_gives_the_same_batches_and_a_plain_description(root):
     table = Folder(root=root).index.table[["path", "domain", "label"]]
     table.to_csv(root / "list.csv", index=False)
@@ -43,6 +44,7 @@ def test_each_kind_of_source_gives_the_same_batches_and_a_plain_description(root
                 cls(**stored["arguments"]).train_dataloader()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form",
     [Image.fromarray, np.asarray, lambda image: torch.from_numpy(image).permute(2, 0, 1) / 255],

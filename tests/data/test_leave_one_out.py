@@ -82,6 +82,7 @@ def test_a_tree_that_could_be_misread_is_refused(tmp_path, files, lists, message
         PACS(root=tmp_path).build_index()
 
 
+@pytest.mark.slow
 def test_real_pacs_in_dassl_s_and_domainbed_s_layouts(real_data, tmp_path):
     (tmp_path / "PACS").symlink_to(real_data / "pacs" / "images")
     dassl, domainbed = PACS(root=real_data / "pacs", verify=False), PACS(root=tmp_path, verify=False)
@@ -102,6 +103,7 @@ def test_office_home_under_each_spelling(tmp_path, last):
     assert [data.task.classes[label] for label in data.images.fine] == ["TV", "Table"] * 4
 
 
+@pytest.mark.slow
 def test_office_home_from_its_published_lists(real_data, tmp_path):
     lists = real_data / "lists" / "office_home"
     lines = [line for file in lists.glob("[A-Z]*.txt") for line in file.read_text().splitlines()]
@@ -127,6 +129,7 @@ TREES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TREES)
 def test_recipes_train_and_test_on_the_whole_last_domain(fgdg_run, quick, place_images, tmp_path, name):
     paths, target, count = TREES[name]
@@ -138,6 +141,7 @@ def test_recipes_train_and_test_on_the_whole_last_domain(fgdg_run, quick, place_
     assert results["settings"]["model"]["arguments"]["teacher_weight"] == (200 if name == "office_home" else 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TREES)
 def test_missing_data_names_the_tree_and_the_download(refused, name):
     message = refused("fit", "--config", name)

@@ -259,6 +259,7 @@ def test_a_data_frame_is_read_as_its_file_would_be(tmp_path):
 CELLS = st.text("aé0 ,;|\t\"'#=-_N", min_size=1, max_size=6).map(str.strip).filter(bool)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck))
 @given(
     st.lists(st.tuples(CELLS, CELLS, CELLS).filter(lambda row: "0,0" not in "".join(row)), min_size=1, max_size=5),
@@ -285,6 +286,7 @@ def test_paths_start_from_the_file_or_from_the_root(tmp_path, place_images):
     assert (data.rows["path"].tolist(), data.roles) == (paths, (["default"], []))
 
 
+@pytest.mark.slow
 def test_a_manifest_with_groups_trains(tmp_path, moths, quick, fgdg_run):
     files = [path.relative_to(moths) for path in moths.rglob("*.png")]
     rows = [[file, file.parts[2], file.parts[0], f"{file.parts[0]} {file.stem}", file.parts[1]] for file in files]

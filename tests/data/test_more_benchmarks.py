@@ -34,6 +34,7 @@ TREES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target"),
     list(zip(TREES, ["voc2007", "location_46", "sketch", "surveillance", "field"], strict=True)),

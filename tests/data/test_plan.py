@@ -82,6 +82,7 @@ def test_the_split_file_is_read_back(root):
         Split.from_dict(split.as_dict() | {"format": 99})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_copies_of_a_file_stay_on_one_side(root, seed):
     for path in list((root / "a").rglob("*.png")):
@@ -124,6 +125,7 @@ def test_a_run_whose_split_tore_copies_apart_resumes_with_that_split(root):
     assert (resumed.split, [ids for ids, _ in epoch(resumed)]) == (first.split, draws)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes()[:40])])
 def test_images_lost_during_a_run_are_passed_over_and_the_run_resumes_alike(root, damage):
     strict, lenient = module(root), module(root, unreadable="skip")
@@ -164,6 +166,7 @@ def test_an_added_or_relabelled_image_still_stops_a_resume(root):
         module(root, unreadable="skip").load_state_dict(state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", [dict, as_released])
 @pytest.mark.parametrize(("before", "after"), [(True, True), (True, False), (False, True)])
 def test_data_may_move_however_its_paths_are_written(root, tmp_path, stored, before, after):

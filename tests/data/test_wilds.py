@@ -90,6 +90,7 @@ def colour(image):
     return image.convert("RGB").getpixel((0, 0))[0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
 @pytest.mark.parametrize("cls", CASES)
 def test_each_split_has_the_images_labels_and_scores_of_wilds(cls, root, oracle, monkeypatch):
@@ -124,6 +125,7 @@ def means_of_groups(values, groups, count):
     return torch.bincount(groups, values.double(), minlength=count) / sizes.clamp(min=1), sizes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cls", "sources"),
     [

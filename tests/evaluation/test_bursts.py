@@ -42,6 +42,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_changed_copy_joins_its_original_and_no_other(change):
     originals = [scene(number) for number in range(40)]

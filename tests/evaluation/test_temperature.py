@@ -35,6 +35,7 @@ def test_a_run_stores_it(trained):
     assert fgdg.load_model(trained.best).temperature == trained.results["val"]["temperature"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selection", ["oracle", "last"])
 def test_is_fitted_on_source_validation_only(fgdg_run, on_moths, selection):
     run = fgdg_run("fit", *on_moths, "--data.selection", selection)

@@ -47,6 +47,7 @@ def test_merged_aliases_may_be_overruled_and_are_copies():
     assert content["a"]["x"] is not content["b"]["x"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -75,6 +76,7 @@ def test_a_byte_order_mark_gives_the_encoding(tmp_path, encoding):
     assert read_yaml(tmp_path / "c.yaml") == {"targets": ["forêt"]}
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=150)
 @given(st.lists(st.text("0123456789eE_.:+-xo", max_size=5) | st.text(max_size=5)), st.floats(allow_nan=False))
 @example(NAMES, 1e-5)

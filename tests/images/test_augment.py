@@ -85,6 +85,7 @@ def test_an_unsquashed_crop_keeps_a_square_nearly_square():
     assert white.any(0).sum() / white.any(1).sum() == pytest.approx(3 / 4, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_transform_in_the_users_file_trains_and_is_needed_only_to_resume(tmp_path, on_moths, fgdg_run, refused):
     (tmp_path / "foggy.py").write_text("seen = []\n\ndef fog(image):\n    seen.append(image.size)\n    return image\n")
     flags = "--model", "ERM", "--model.backbone", "convnet", "--data.augment", "[RandAugment, blur]"

@@ -59,6 +59,7 @@ def train_head(metric, features):
     return figures["dml/loss"], figures["dml/loss_shuffled"]
 
 
+@pytest.mark.slow
 def test_the_literal_head_solves_pure_noise_and_the_default_one_cannot():
     def noise():
         return 3 * torch.randn(24, 16)

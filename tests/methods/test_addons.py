@@ -51,6 +51,7 @@ def moved(before, after, part):
     return any(not torch.equal(before[key], after[key]) for key in before if part in key)
 
 
+@pytest.mark.slow
 def test_the_average_is_scored_and_saved_and_never_trained_on(fit, tmp_path):
     _, plain = fit(FACT)
     model, record = fit(FACT, average_from=0.4)
@@ -70,6 +71,7 @@ def test_a_mean_from_a_checkpoint_follows_the_weights_to_their_device():
     assert mean.is_meta
 
 
+@pytest.mark.slow
 def test_a_run_that_is_made_longer_drops_the_old_average(fit, tmp_path):
     fit(epochs=1, average_from=0.5)
     resumed, record = fit(ckpt_path=tmp_path / "0.ckpt", epochs=4, average_from=0.5)
@@ -77,6 +79,7 @@ def test_a_run_that_is_made_longer_drops_the_old_average(fit, tmp_path):
     torch.testing.assert_close(resumed.state_dict(), fit(epochs=4, average_from=0.5)[0].state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("head_first", "backbone", "head"),
     [(0, [0, 0.5, 1, 1, 1, 1], [0, 0.5, 1, 1, 1, 1]), (0.5, [0, 0, 0, 0, 0.5, 1], [1, 1, 1, 1, 1, 1])],
@@ -95,6 +98,7 @@ def test_freezing_random_weights_is_warned_of(monkeypatch, arguments):
     assert warnings == ["the frozen backbone has random weights"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
 def test_the_head_learns_first(fit, optimizer):
     states = fit(head_first=0.5, optimizer=optimizer)[1].states
@@ -102,11 +106,13 @@ def test_the_head_learns_first(fit, optimizer):
     assert moved(states[3], states[4], "conv1.0.weight") and moved(states[3], states[4], "running_mean")
 
 
+@pytest.mark.slow
 def test_miro_s_variances_wait_for_the_backbone(fit):
     states = fit(MIRO, head_first=0.5)[1].states
     assert not moved(states[0], states[3], "variances.") and moved(states[3], states[4], "variances.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "order"), [("norm", 2), ("value", torch.inf)])
 def test_gradients_are_clipped_under_mixed_precision(algorithm, order):
     model = support.build(ERM, optimizer="sgd")
@@ -121,6 +127,7 @@ def test_a_frozen_backbone_keeps_its_weights_and_statistics(fit):
     assert moved(states[0], states[6], "head.") and not moved(states[0], states[6], "backbone.")
 
 
+@pytest.mark.slow
 def test_frozen_batch_norm_keeps_its_statistics_while_the_weights_learn(fit):
     states = fit(freeze_batch_norm=True)[1].states
     assert moved(states[0], states[6], "conv1.weight") and not moved(states[0], states[6], "running_")

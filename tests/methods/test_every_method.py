@@ -18,6 +18,7 @@ class Trained(Callback):
         self.names |= {name for name, weight in pl_module.named_parameters() if weight.grad is not None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_trains_with_the_plug_in_resumes_exactly_and_predicts(name, tmp_path):
     """With accumulation, clipping and a schedule. Resuming fails for any state that is not saved."""
@@ -48,6 +49,7 @@ def test_trains_with_the_plug_in_resumes_exactly_and_predicts(name, tmp_path):
     torch.testing.assert_close(probabilities, model.probabilities(images), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_steps_in_bfloat16_with_batch_norm_and_activation_checkpointing(name):
     backbone = {} if METHODS[name].own_needs.tokens else {"backbone": "test_resnet"}

@@ -95,6 +95,7 @@ def test_the_gradient_is_clipped_by_the_trainer_or_else_by_the_settings(own, tra
     assert model.hparams["plugin"] == asdict(settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overlay", "changed"),
     [
@@ -113,6 +114,7 @@ def test_overlays_reach_the_loss(on_moths, overlay, changed):
     assert model.metric.settings == MetricSettings(margin=2, **changed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overlay", "method"),
     [
@@ -131,6 +133,7 @@ def test_a_host_keeps_the_recipe_s_optimiser(moths, quick, overlay, method):
     assert "dml" not in arguments
 
 
+@pytest.mark.slow
 def test_a_checkpoint_with_the_plug_in_is_scored_and_resumed(fgdg_run, on_moths, refused):
     flags = ["--model", "ERM", "--model.backbone", "convnet", "--model.plugin.loss", "triplet"]
     run = fgdg_run("fit", *on_moths, *flags)
@@ -139,6 +142,7 @@ def test_a_checkpoint_with_the_plug_in_is_scored_and_resumed(fgdg_run, on_moths,
     assert "--model.plugin.weight is 1.0, and was 0.1" in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

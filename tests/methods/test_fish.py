@@ -8,6 +8,7 @@ from fgdg.methods import Fish
 from tests.methods.support import batches_for, build, fit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.3, 1])
 def test_fish_moves_towards_a_copy_that_took_a_step_on_each_domain(rate):
     model = build(Fish, backbone="test_resnet", fish_rate=rate, optimizer="sgd", lr=1e-3)

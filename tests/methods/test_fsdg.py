@@ -59,6 +59,7 @@ def test_fsdg_gives_each_fine_class_its_ancestor_s_logit():
     torch.testing.assert_close(target, 0.1 * torch.eye(5)[3] + 0.9 * beliefs / 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "test_convnext", "vmamba_mini", "vim_tiny"])
 def test_fsdg_predicts_from_the_features_that_it_trains(backbone):
     model, batch = FSDG(task=TASK, backbone=backbone, pretrained=False).eval(), batch_of((0, 0, 0))

@@ -86,6 +86,7 @@ def test_each_kind_of_wait_is_counted(wait):
     assert found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ERM", "HSSH", "FACTDML", "CORAL", "Adversary"])
 def test_a_trainer_s_step_waits_only_when_it_logs(name):
     model, steps = build(METHODS[name], average_from=0), EachStep()
@@ -93,6 +94,7 @@ def test_a_trainer_s_step_waits_only_when_it_logs(name):
     assert steps.found[1:] == [[], ["tolist"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_both_passes_run_on_a_device_that_holds_no_values(name, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It does not know this device.

@@ -92,6 +92,7 @@ OVERLAYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.stem for path in (CONFIGS / "hssh").iterdir()))
 def test_an_overlay_changes_its_settings_and_keeps_the_papers(capsys, name):
     with pytest.raises(SystemExit):

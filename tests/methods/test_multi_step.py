@@ -38,6 +38,7 @@ def by_hand(model, batches, clip):
             schedule.step()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("accumulated", "clip"), [(1, None), (2, None), (2, 0.5)])
 def test_ordered_updates_with_rates_schedules_clipping_and_accumulation(accumulated, clip):
     model = build(Adversary, confusion=1, schedule="cosine", **SGD)

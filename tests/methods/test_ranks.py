@@ -40,6 +40,9 @@ GLOBAL_BATCH += ["CCSA", "MMDAAE", "CrossGrad", "DDAIG", "ATSRL", "MetaReg", "Ep
 GLOBAL_BATCH += ["MASF", "MDGH"]
 
 
+pytestmark = pytest.mark.slow
+
+
 def launch(*commands):
     """Run Python commands side by side, each a list of words and its own variables, and give what each printed."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}

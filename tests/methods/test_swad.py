@@ -28,6 +28,7 @@ def test_a_loss_curve_gives_its_window(losses, window):
     torch.testing.assert_close(mean, torch.eye(10)[list(window)].mean(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_trained_weights_move_the_window_and_its_mean_is_scored(tmp_path, monkeypatch, workers):
     held_out, losses, add = batch_of(), [], Valley.add

@@ -9,6 +9,7 @@ from fgdg.methods.base.training_set import TrainingSet
 from tests.methods.support import batch_of, build, fit, trainer_with
 
 
+@pytest.mark.slow
 def test_it_holds_a_data_module_s_training_images_and_no_others(moths):
     data = Folder(root=moths, targets=["woodcut"], image_size=16, batch_size=4, num_workers=0, jitter=0.4)
     model = build(MDGH, task=data.task)

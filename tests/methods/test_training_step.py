@@ -22,6 +22,7 @@ def loader(*columns):
     return DataLoader(TensorDataset(*columns), batch_size=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "columns"), [(ERM, 2), (HSSH, 2), (ERM, 3), (CORAL, 3), (Adversary, 3)])
 def test_a_plain_trainer_fits_a_user_s_loader(method, columns, tmp_path):
     batch = batch_of()
@@ -129,6 +130,7 @@ class Optimiser(Callback):
             self.counts.append(int(optimizer.state.get(pl_module.head.bias, {}).get("step", 0)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [ERM, Adversary])
 def test_a_phase_starts_once_with_its_own_rate_and_a_fresh_optimiser(method, tmp_path):
     def run(**options):

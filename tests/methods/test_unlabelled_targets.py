@@ -27,6 +27,7 @@ def test_the_target_is_one_more_domain_without_labels(method, term):
     torch.testing.assert_close(terms["cls"], cross_entropy(adapting(source.images), source.fine))
 
 
+@pytest.mark.slow
 def test_the_target_s_labels_change_no_weight_and_its_images_do(fgdg_run, on_moths, moths, tmp_path, capsys):
     def run(name, change):
         root = shutil.copytree(moths, tmp_path / name)

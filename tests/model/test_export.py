@@ -19,6 +19,7 @@ def resnet(fgdg_run, on_moths):
     return fgdg_run("fit", *on_moths, "--model.backbone", "test_resnet", "--data.test_crop", 0.75)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("run", "scans"), [("resnet", 0), ("trained", 5)])
 def test_the_file_alone_gives_the_models_answers(request, tmp_path, moths, run, scans):
     run, file = request.getfixturevalue(run), tmp_path / "new" / "model.onnx"
@@ -49,6 +50,7 @@ def test_the_file_alone_gives_the_models_answers(request, tmp_path, moths, run, 
         np.testing.assert_allclose(probabilities.max(1), table["probability"][:count], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_scan_is_one_loop_for_any_length_states_and_batch():
     k, e, n, r, orders = 4, 6, 3, 2, cross_orders(20, 15, torch.device("cpu"))
     weights = torch.randn(k, e, r), torch.randn(k, e), -torch.rand(k, e, n), torch.randn(k, e)
@@ -68,6 +70,7 @@ def test_the_scan_is_one_loop_for_any_length_states_and_batch():
         np.testing.assert_allclose(found, Scan()(u[:count])[0], rtol=1e-4, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_graph_that_disagrees_is_not_written(resnet, refused, tmp_path, monkeypatch):
     traced = export._traced
 
@@ -85,6 +88,7 @@ def test_the_checkpoint_cannot_be_the_output(trained, refused):
     assert "ends in .onnx" in refused("export", trained.best, "--output", trained.best)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ARM", "GMoE"])
 def test_a_model_whose_shapes_follow_its_batch_is_exported(name, tmp_path):
     """ARM's groups depend on the number of images, and GMoE's experts get as many tokens as choose them."""

@@ -27,6 +27,7 @@ print("imported:", [name for name in sys.modules if name.startswith(("lightning"
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_a_loaded_model_is_plain_unless_it_predicts_through_layers_of_its_own(name, tmp_path):
     method = build(METHODS[name]).eval()

@@ -143,6 +143,7 @@ def test_two_ranks_give_the_features_of_one(model, files, tmp_path, turns, in_a_
     assert warned().count("black.png") == said + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["error", "no files", "other precision"])
 def test_rank_0_does_what_another_fails_at(model, files, turns, in_a_thread, warned, monkeypatch, fault):
     alone = model.embed(files, 2, store=False)

@@ -182,6 +182,7 @@ def test_a_broken_mamba_ssm_counts_as_absent(install, broken_extension, caplog, 
     assert [reason in message for message in warnings(caplog) if "mamba scan" in message] == [True]
 
 
+@pytest.mark.slow
 def test_a_scan_that_was_asked_for_and_is_absent_stops_training_at_once(refused, on_moths, monkeypatch, tmp_path):
     monkeypatch.setenv("FGDG_SCAN", "mamba")
     assert "mamba-ssm is not installed" in refused("fit", *on_moths)

@@ -24,6 +24,7 @@ def three_threads():
     torch.set_num_threads(before)
 
 
+@pytest.mark.slow
 @backends
 @pytest.mark.parametrize(
     ("length", "channels", "states"),
@@ -33,6 +34,7 @@ def test_matches_a_naive_loop(backend, length, channels, states):
     assert_matches_naive(backend, *operands(length=length, channels=channels, states=states))
 
 
+@pytest.mark.slow
 @backends
 @pytest.mark.parametrize("seed", range(6))
 def test_matches_a_naive_loop_on_random_shapes(backend, seed):

@@ -22,6 +22,7 @@ from triton.runtime.jit import mangle_type  # noqa: E402
 from fgdg.ops.scan import triton_backend, triton_kernels  # noqa: E402
 
 
+@pytest.mark.slow
 def test_the_kernel_tests_pass_under_the_interpreter(tmp_path):
     # Triton reads the variable once, on import.
     tests, report = Path(__file__).parents[1] / "gpu", tmp_path / "report.xml"
@@ -45,6 +46,7 @@ def launches(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") == "1", reason="interpreted kernels cannot be compiled")
 @pytest.mark.parametrize(("arch", "dtype", "states"), [(80, torch.float32, 1), (90, torch.bfloat16, 16)])
 def test_each_kernel_compiles_as_it_is_launched(launches, arch, dtype, states, monkeypatch, tmp_path):

@@ -129,6 +129,7 @@ def test_the_classes_that_are_shown_without_a_path_are_among_the_methods():
     assert list(arguments(found["Phase"]))[:3] == ["start", "fresh_optimiser", "lr_scale"]
 
 
+@pytest.mark.slow
 def test_what_the_functions_return_has_its_members(tmp_path, monkeypatch):
     golden.unpack("0_2", tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -30,6 +30,7 @@ def stored(name):
     return json.loads(Path(name).read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", RUNS)
 def test_a_checkpoint_predicts_as_it_did(run):
     main(["predict", f"{run}/version_0/best.ckpt", "photos/c", "--output", "now.csv"])
@@ -38,6 +39,7 @@ def test_a_checkpoint_predicts_as_it_did(run):
     assert list(now.columns[:3]) == ["path", "label", "probability"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", RUNS)
 def test_a_run_resumes_to_the_weights_that_the_release_reached(run, fgdg_run):
     before = fgdg.load_model(f"{run}/version_0/last.ckpt").head.bias
@@ -49,6 +51,7 @@ def test_a_run_resumes_to_the_weights_that_the_release_reached(run, fgdg_run):
     torch.testing.assert_close(fgdg.load_model(folder / "last.ckpt").head.bias.data, expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_without_what_its_recipe_has_gained(fgdg_run, refused):
     model = {"nesterov": False}
     data = {"batches": "partners", "squash": False, "augment": ["greyscale"], "batch_size_per_domain": True}
@@ -66,12 +69,14 @@ def test_a_run_goes_on_without_what_its_recipe_has_gained(fgdg_run, refused):
     assert settings["data"]["arguments"]["squash"] is True
 
 
+@pytest.mark.slow
 def test_a_checkpoint_scores_as_it_did(fgdg_run):
     then = stored("erm/version_0/results.json")["targets"]["c"]
     now = fgdg_run("test", "--ckpt_path", "erm/version_0/best.ckpt").results["targets"]["c"]
     assert {key: now[key] for key in then} == then
 
 
+@pytest.mark.slow
 def test_a_checkpoint_exports():
     main(["export", "erm/version_0/best.ckpt", "--output", "model.onnx"])
     then = pd.read_csv("erm.csv")
@@ -89,6 +94,7 @@ def test_a_sweep_is_finished_and_gives_its_table(capsys):
     pd.testing.assert_frame_equal(now[then.columns], then)
 
 
+@pytest.mark.slow
 def test_a_saved_config_repeats_its_run_which_shares_a_row_with_the_old_ones(fgdg_run, capsys):
     old = Path("sweep/HSSH/c/seed_1/version_0")
     new = fgdg_run("fit", "--config", old / "config.yaml", root=Path("mixed/new"))
@@ -104,6 +110,7 @@ def test_a_saved_config_repeats_its_run_which_shares_a_row_with_the_old_ones(fgd
     assert sum(line.startswith("| HSSH") for line in capsys.readouterr().out.splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_weights_keep_their_names_shapes_and_order():
     task = Task(["a", "b"], {"coarse": ["x", "y"]}, "coarse", ["p", "q"], 32)
 

@@ -57,6 +57,7 @@ def test_a_checkpoint_gives_the_logits_that_it_gave(name):
     np.testing.assert_allclose(now, stored(f"{name}_logits"), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_a_checkpoint_gives_the_labels_probabilities_and_novelty_that_it_gave(name):
     then = pd.read_csv(f"then/{name}.csv")
@@ -66,11 +67,13 @@ def test_a_checkpoint_gives_the_labels_probabilities_and_novelty_that_it_gave(na
     pd.testing.assert_frame_equal(now[computed.columns], computed, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ASSESSED)
 def test_a_checkpoint_is_assessed_with_the_figures_that_it_had(name):
     assert_same_figures(fgdg.assess(CHECKPOINTS[name], "site"), stored(f"{name}_assessed"))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_release_0_1_is_calibrated_and_assessed_as_it_was(tmp_path, monkeypatch):
     then = stored("release_0_1_assessed")
     golden.unpack("0_1", tmp_path / "older")
@@ -79,6 +82,7 @@ def test_a_checkpoint_of_release_0_1_is_calibrated_and_assessed_as_it_was(tmp_pa
     assert_same_figures(fgdg.assess("calibrated.ckpt", "photos/c"), then)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", ["assessment/audit.csv", "assessment"])
 def test_a_filled_audit_measures_what_it_measured(labels):
     main(["assess", QUICK, "site", "--labels", labels, "--output", "assessment", "--ask", "10", "--audit", "20"])
@@ -90,6 +94,7 @@ def test_a_filled_audit_measures_what_it_measured(labels):
     assert_same_figures(now, then)
 
 
+@pytest.mark.slow
 def test_a_folder_is_taken_over_with_its_audit_and_follows_its_images():
     audit = pd.read_csv("assessment/audit.csv")
     first = fgdg.assess(QUICK, "site", output="assessment", labels="assessment", audit=20)
@@ -98,12 +103,14 @@ def test_a_folder_is_taken_over_with_its_audit_and_follows_its_images():
     assert fgdg.assess(QUICK, "moved", output="assessment")["accuracy"] == first["accuracy"]
 
 
+@pytest.mark.slow
 def test_a_folders_audit_does_not_measure_a_pile_that_has_grown_since():
     for _ in range(2):
         found = fgdg.assess(QUICK, ["site", "photos/woodcut"], output="assessment", labels="assessment/audit.csv")
         assert (found["audited"], found["statuses"]["labelled"]) == (0, 30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["quick", "fact"])
 def test_a_filled_table_adapts_a_checkpoint_about_as_well_as_it_did(name):
     main(["adapt", CHECKPOINTS[name], "site", "--labels", "assessment/to_label.csv", "--output", "now.ckpt"])
@@ -114,6 +121,7 @@ def test_a_filled_table_adapts_a_checkpoint_about_as_well_as_it_did(name):
     assert right_now >= right_then - 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPORTED)
 def test_a_checkpoint_exports_as_it_did(name):
     main(["export", CHECKPOINTS[name], "--output", "model.onnx"])
@@ -124,6 +132,7 @@ def test_a_checkpoint_exports_as_it_did(name):
     assert now == then
 
 
+@pytest.mark.slow
 def test_a_run_resumes_to_the_weights_that_the_release_reached():
     last = CHECKPOINTS["last"]
     main(["fit", "--ckpt_path", last, *golden.RESUME.split(), "--trainer.default_root_dir", "runs/hssh"])
@@ -151,6 +160,7 @@ def test_a_sweep_finds_its_runs_in_the_ledger():
 class TestPolicy:
     """Which images a model stands by. A release may change this on purpose, and then says so in the changelog."""
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("name", ASSESSED)
     def test_only_what_was_sure_is_sure_or_likely_and_unknown_stays_unknown(self, name):
         now = predicted(CHECKPOINTS[name])
@@ -165,6 +175,7 @@ class TestPolicy:
         given = pd.concat(map(pd.read_csv, Path("assessment").glob("*.csv"))).set_index("path")["label"]
         assert now["answer"][now["status"] == "labelled"].to_dict() == given.to_dict()
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("name", ASSESSED)
     def test_verdict(self, name):
         now = fgdg.assess(CHECKPOINTS[name], "site")

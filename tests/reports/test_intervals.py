@@ -57,6 +57,7 @@ def test_a_column_that_is_given_twice_tells_nothing_new():
     assert over_seeds_and_images([column, column]).interval == pytest.approx(over_seeds_and_images([column]).interval)
 
 
+@pytest.mark.slow
 def test_it_covers_the_truth_where_the_seeds_alone_do_not():
     generator, covered = np.random.default_rng(0), []
     for _ in range(400):

@@ -11,6 +11,7 @@ from fgdg.methods.base.loading import restore_method
 from fgdg.site.export import export
 
 
+@pytest.mark.slow
 def test_without_labels_it_gains_under_a_shift_and_changes_only_the_head(sites, tmp_path):
     stored, head = sites.ckpt.read_bytes(), sites.model.head.weight.clone()
     done = fgdg.adapt(sites.model, sites.tinted, output=tmp_path / "new.ckpt")
@@ -22,6 +23,7 @@ def test_without_labels_it_gains_under_a_shift_and_changes_only_the_head(sites, 
     torch.testing.assert_close(adapted.backbone.state_dict(), sites.model.backbone.state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_labels_add_a_class_and_none_is_lost(sites, tmp_path, capsys):
     pile = [*sorted(map(str, sites.alike.iterdir()))[:50], *sorted(map(str, sites.novel.iterdir()))]
     pd.DataFrame({"path": pile[::4], "label": map(sites.truth.get, pile[::4])}).to_csv(tmp_path / "labels.csv")
@@ -37,6 +39,7 @@ def test_labels_add_a_class_and_none_is_lost(sites, tmp_path, capsys):
     assert sites.accuracy(adapted, sites.alike) > 0.9
 
 
+@pytest.mark.slow
 def test_unknown_teaches_what_to_set_aside_and_an_adapted_model_keeps_its_lessons(sites, here):
     pile = [sites.alike, sites.novel]
     files = sorted(map(str, sites.novel.iterdir()))
@@ -53,6 +56,7 @@ def test_a_labelled_image_outside_the_pile_teaches_too(sites, here):
     assert (done.images, done.labelled, done.new_classes) == (153, 3, ["newcomer"])
 
 
+@pytest.mark.slow
 def test_a_trained_method_adapts_and_its_results_say_so(trained, fgdg_run, moths, tmp_path, capsys):
     files = sorted((moths / "woodcut").rglob("*.png"))
     labels = pd.DataFrame({"path": files[:2], "label": "a moth of its own"})
@@ -64,6 +68,7 @@ def test_a_trained_method_adapts_and_its_results_say_so(trained, fgdg_run, moths
     assert results["targets"]["woodcut"]["top1"] == fgdg.evaluate(done.file, moths / "woodcut")["top1"]
 
 
+@pytest.mark.slow
 def test_a_method_that_keeps_a_row_for_each_training_image_adapts_and_exports(fgdg_run, on_moths, moths, tmp_path):
     best = fgdg_run("fit", *on_moths, "--model", "MDGH", "--model.mdgh_rounds", 1, "--trainer.max_steps", 2).best
     model = fgdg.load_model(fgdg.adapt(best, moths / "woodcut", output=tmp_path / "site.ckpt").file)
@@ -79,6 +84,7 @@ def test_no_checkpoint_that_matters_is_replaced(sites, refused):
     assert "too few" in refused("adapt", sites.ckpt, next(sites.tinted.iterdir()))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_without_a_reference_predicts_and_says_how_to_get_one(trained, moths, refused, capsys):
     checkpoint = Checkpoint.read(trained.best)
     reference = checkpoint.record.pop("reference")
@@ -93,6 +99,7 @@ def test_a_checkpoint_without_a_reference_predicts_and_says_how_to_get_one(train
     torch.testing.assert_close(Checkpoint.read("calibrated.ckpt").record["reference"], reference, atol=2e-3, rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_any_held_out_images_can_be_the_reference(sites, tmp_path):
     files = sorted(map(str, sites.tinted.iterdir()))
     held_out = pd.DataFrame({"path": files, "label": map(sites.truth.get, files)})

@@ -13,6 +13,7 @@ import fgdg
 from fgdg.cli import main
 
 
+@pytest.mark.slow
 def test_an_answer_is_a_class_a_group_or_nothing(sites):
     assert "sure" not in set(sites.model.predict([sites.alike, sites.novel])["status"])  # 7% are of another kind.
     table = sites.model.predict([sites.alike, *sorted(sites.novel.iterdir())[:4]])
@@ -27,6 +28,7 @@ def test_an_answer_is_a_class_a_group_or_nothing(sites):
     assert sites.model.predict(sites.alike, max_error=0.2)["status"].eq("sure").sum() > len(sure)
 
 
+@pytest.mark.slow
 def test_nothing_is_sure_without_evidence_and_an_audit_earns_only_what_it_bears_out(sites):
     files = sorted(map(str, sites.alike.iterdir()))
     few = sites.model.predict(files[50:55])

@@ -34,6 +34,7 @@ class Page(HTMLParser):
             self.texts[self.tag][-1] += data
 
 
+@pytest.mark.slow
 def test_trust_is_high_on_images_like_the_source_and_low_after_a_shift(sites):
     for folder, trust in ((sites.alike, "high"), (sites.tinted, "low")):
         found, truth = fgdg.assess(sites.model, folder), sites.accuracy(sites.model, folder)
@@ -44,6 +45,7 @@ def test_trust_is_high_on_images_like_the_source_and_low_after_a_shift(sites):
     assert found["source_val"] == fgdg.load_run(sites.ckpt.parent).results["val"]["top1"]
 
 
+@pytest.mark.slow
 def test_the_page_stands_alone_and_names_no_folder(sites, tmp_path, capsys):
     home = shutil.copytree(sites.alike, tmp_path / "my_home" / "rhino_pool").parent
     ckpt = fgdg.adapt(sites.ckpt, home / "rhino_pool", output=home / "site.ckpt").file

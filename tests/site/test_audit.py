@@ -49,6 +49,7 @@ def test_a_random_sample_is_hardly_ever_refused_for_its_spread():
     assert sum(not is_spread(draws.permutation(1000) < 50) for _ in range(1000)) <= 2
 
 
+@pytest.mark.slow
 def test_a_sample_of_one_camera_or_the_top_of_a_sorted_one_does_not_measure(sites, caplog):
     files = sorted(map(str, sites.alike.iterdir()))
     stated = sites.table(files[::2]).assign(chosen="at random")
@@ -58,6 +59,7 @@ def test_a_sample_of_one_camera_or_the_top_of_a_sorted_one_does_not_measure(site
     assert fgdg.assess(sites.model, sites.alike, labels=stated)["audited"] == 0
 
 
+@pytest.mark.slow
 def test_a_table_that_stops_measuring_undoes_no_correction(sites):
     files = sorted(map(str, sites.alike.iterdir()))
     sites.table(files[::2]).assign(chosen="at random").to_csv("mine.csv")
@@ -67,6 +69,7 @@ def test_a_table_that_stops_measuring_undoes_no_correction(sites):
     assert fgdg.predict(sites.model, files[0], labels="out")["answer"].item() == "07"
 
 
+@pytest.mark.slow
 def test_images_that_a_model_was_trained_on_do_not_audit_it(sites):
     trained = sorted(map(str, sites.source.iterdir()))
     labels = pd.DataFrame({"path": trained, "label": sites.model.predict(trained)["label"]})
@@ -99,6 +102,7 @@ def test_a_sample_from_elsewhere_is_hardly_ever_taken_for_a_copy_of_the_audit():
     assert is_own_draw(sorted(samples[0], key=lambda digest: digest[16:]))
 
 
+@pytest.mark.slow
 def test_labels_of_ones_own_measure_only_if_stated_to_be_random_or_complete(sites, caplog):
     files = sorted(map(str, sites.tinted.iterdir()))
     some = sites.table(files[::3])
@@ -113,6 +117,7 @@ def test_labels_of_ones_own_measure_only_if_stated_to_be_random_or_complete(site
     assert complete["counts"]["héron"] == {"estimate": 25, "low": 25, "high": 25}
 
 
+@pytest.mark.slow
 def test_stating_it_later_makes_a_stored_table_measure(sites):
     some = sites.table(sorted(map(str, sites.tinted.iterdir()))[::3])
     for table, audited in ((some, 0), (some.assign(chosen="at random"), 50)):
@@ -120,12 +125,14 @@ def test_stating_it_later_makes_a_stored_table_measure(sites):
         assert fgdg.assess(sites.model, sites.tinted, labels="mine.csv", output="out")["audited"] == audited
 
 
+@pytest.mark.slow
 def test_an_audit_is_known_without_its_column_and_asked_images_are_none(sites):
     first = fgdg.assess(sites.model, sites.tinted, ask=20, audit=40)
     assert fgdg.assess(sites.model, sites.tinted, labels=sites.table(first["audit"]))["audited"] == 40
     assert fgdg.assess(sites.model, sites.tinted, labels=sites.table(first["to_label"]))["audited"] == 0
 
 
+@pytest.mark.slow
 def test_skipping_the_mistakes_earns_no_trust(sites):
     audit = fgdg.assess(sites.model, sites.tinted)["audit"]
     guessed = sites.model.predict(audit)
@@ -135,6 +142,7 @@ def test_skipping_the_mistakes_earns_no_trust(sites):
     assert found["trust"] == "low"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", ["out", "out/audit.csv", "copy.csv"])
 def test_an_audit_certifies_neither_another_site_nor_its_own_with_that_added(sites, labels):
     fgdg.assess(sites.model, sites.alike, output="out")
@@ -148,6 +156,7 @@ def test_an_audit_certifies_neither_another_site_nor_its_own_with_that_added(sit
     assert (both["audited"], both["accuracy"], both["thresholds"]) == (0, without["accuracy"], without["thresholds"])
 
 
+@pytest.mark.slow
 def test_another_site_is_refused_a_folder_that_has_labels(sites):
     fgdg.assess(sites.model, sites.novel, output="out")
     fgdg.assess(sites.model, sites.alike, output="out")
@@ -158,6 +167,7 @@ def test_another_site_is_refused_a_folder_that_has_labels(sites):
     assert Path("out/report.html").read_bytes() == page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", [False, True])
 def test_a_pile_that_has_grown_measures_again_once_the_gaps_are_labelled(sites, own):
     files = sorted(map(str, sites.alike.iterdir()))
@@ -176,6 +186,7 @@ def test_a_pile_that_has_grown_measures_again_once_the_gaps_are_labelled(sites, 
     assert found["accuracy"]["low"] <= sites.accuracy(sites.model, grown) <= found["accuracy"]["high"]
 
 
+@pytest.mark.slow
 def test_labels_that_a_model_was_adapted_with_do_not_audit_it(sites):
     audit = sites.table(fgdg.assess(sites.model, sites.tinted, audit=40)["audit"])
     ckpt = fgdg.adapt(sites.model, sites.tinted, labels=audit[::2]).file
@@ -183,6 +194,7 @@ def test_labels_that_a_model_was_adapted_with_do_not_audit_it(sites):
     assert fgdg.assess(ckpt, sites.tinted, labels=audit[::2])["audited"] == 0
 
 
+@pytest.mark.slow
 def test_of_predicts_own_table_only_the_corrections_are_labels(sites):
     table = fgdg.predict(sites.model, sites.tinted, output="labels.csv")
     for labels in ("labels.csv", table):

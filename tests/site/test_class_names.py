@@ -37,6 +37,7 @@ def test_two_slips_are_found_anywhere_in_a_name():
         assert typed == name or names.misspelt(typed) == name
 
 
+@pytest.mark.slow
 def test_a_checklist_is_not_compared_with_every_class(monkeypatch):
     draws = random.Random(0)
     names = ["".join(draws.choices("abcdefghijklmnop", k=8)) + " warbler" for _ in range(600)]

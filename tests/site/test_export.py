@@ -142,6 +142,7 @@ def test_weights_above_the_limit_go_into_a_file_beside_it(sites, monkeypatch):
     assert {file.name for file in Path().iterdir()} == {"model.onnx", "model.json"}
 
 
+@pytest.mark.slow
 def test_mistakes_are_refused_before_the_work(sites, refused):
     Path("model.json").write_text("{}")
     assert "--images" in refused("export", sites.ckpt, "--labels", "site")

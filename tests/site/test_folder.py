@@ -45,6 +45,7 @@ def test_each_round_asks_for_other_images_and_every_table_is_kept(sites):
     assert found["audited"] == 0
 
 
+@pytest.mark.slow
 def test_the_commands_of_release_0_2_work_in_either_order(sites):
     fgdg.assess(sites.model, sites.tinted, **SMALL)
     filled = {file: Path(sites.fill(file)).read_bytes() for file in ("out/audit.csv", "out/to_label.csv")}
@@ -58,6 +59,7 @@ def test_the_commands_of_release_0_2_work_in_either_order(sites):
     assert fgdg.adapt(sites.model, sites.tinted, labels="out/audit.csv", output="b.ckpt").labelled == 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("taken_in", [False, True])
 def test_labels_follow_photographs_that_swap_their_names_and_move(sites, taken_in):
     shutil.copytree(sites.tinted, "card")
@@ -76,6 +78,7 @@ def test_labels_follow_photographs_that_swap_their_names_and_move(sites, taken_i
     assert found == {path: truth[str(Path(f"card/{149 - int(Path(path).stem):03}.png"))] for path in found}
 
 
+@pytest.mark.slow
 def test_the_latest_correction_wins_wherever_it_was_made(sites):
     fgdg.assess(sites.model, sites.alike, **SMALL)
     first = edit(sites.fill("out/to_label.csv"), 0, "07")
@@ -88,6 +91,7 @@ def test_the_latest_correction_wins_wherever_it_was_made(sites):
     assert (found[first], found[second], third in found, len(found)) == ("héron", "unknown", False, 9)
 
 
+@pytest.mark.slow
 def test_a_longer_audit_keeps_its_labels_and_a_workbook_is_read(sites):
     fgdg.assess(sites.model, sites.alike, **SMALL)
     table = pd.read_csv("out/audit.csv")
@@ -99,6 +103,7 @@ def test_a_longer_audit_keeps_its_labels_and_a_workbook_is_read(sites):
     assert len(pd.read_csv("out/audit.csv")) == 60
 
 
+@pytest.mark.slow
 def test_a_table_filled_in_under_another_column_is_not_replaced(sites):
     fgdg.assess(sites.model, sites.alike, **SMALL)
     pd.read_csv("out/audit.csv").assign(species="fox").to_csv("out/audit.csv")
@@ -109,6 +114,7 @@ def test_a_table_filled_in_under_another_column_is_not_replaced(sites):
     assert edited in [file.read_bytes() for file in Path("out").iterdir()]
 
 
+@pytest.mark.slow
 def test_predict_and_adapt_do_not_write_to_the_folder(sites):
     fgdg.assess(sites.model, sites.alike, **SMALL)
     sites.fill("out/to_label.csv")
@@ -117,6 +123,7 @@ def test_predict_and_adapt_do_not_write_to_the_folder(sites):
     assert {file: file.read_bytes() for file in Path("out").iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_folder_gives_its_labels_and_their_history_to_another(sites):
     fgdg.assess(sites.model, sites.alike, **SMALL)
     sites.fill("out/audit.csv")

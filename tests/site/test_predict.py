@@ -15,6 +15,7 @@ def predict(ckpt, *args, output):
         return list(csv.DictReader(stream))
 
 
+@pytest.mark.slow
 def test_reproduces_the_run_after_its_data_is_gone(fgdg_run, on_moths, moths, tmp_path):
     data = shutil.copytree(moths, tmp_path / "data")
     run = fgdg_run("fit", *on_moths, "--data.root", data, "--data.test_crop", 0.8, "--model.backbone", "test_resnet")
@@ -29,6 +30,7 @@ def test_reproduces_the_run_after_its_data_is_gone(fgdg_run, on_moths, moths, tm
     assert sum(row["coarse"] == Path(row["path"]).parts[-3] for row in rows) / len(rows) == recorded["coarse"]
 
 
+@pytest.mark.slow
 def test_probabilities_are_those_of_the_test_views_at_the_temperature(trained, moths):
     model = fgdg.load_model(trained.best)
     model.temperature = 0.25
@@ -45,6 +47,7 @@ def test_probabilities_are_those_of_the_test_views_at_the_temperature(trained, m
         assert row.coarse_probability == pytest.approx(shares[members].sum().item(), abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [1, 3])
 def test_an_unreadable_image_gets_a_row_and_the_rest_go_on(trained, moths, tmp_path, capsys, batch_size):
     good = sorted(moths.rglob("000.png"))[::20]

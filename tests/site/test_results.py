@@ -63,6 +63,7 @@ def dated(sites, tmp_path_factory):
     return folder, pd.DataFrame(rows, columns=["label", "camera", "week"])
 
 
+@pytest.mark.slow
 def test_a_whole_audit_gives_the_true_counts_and_mistakes(sites, dated):
     folder, truth = dated
     with open_site(sites.model, folder, bursts="off") as site:
@@ -84,6 +85,7 @@ def test_a_whole_audit_gives_the_true_counts_and_mistakes(sites, dated):
     assert "&lt;b&gt;" in page
 
 
+@pytest.mark.slow
 def test_an_adapted_model_still_knows_how_its_sources_look(sites, tmp_path):
     adapted = fgdg.load_model(fgdg.adapt(sites.model, sites.tinted, output=tmp_path / "site.ckpt").file)
     assert sites.model.reference.appearance.shape == (180, len(MEASURES))

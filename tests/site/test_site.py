@@ -56,6 +56,7 @@ def test_skipping_undoing_and_another_writer(sites):
         assert other.labels().empty
 
 
+@pytest.mark.slow
 def test_a_burst_is_drawn_counted_and_taught_once(sites):
     files = sorted(sites.alike.iterdir())[::3]
     Path("camera").mkdir()
@@ -103,6 +104,7 @@ def frames(sites):
     return {str(Path(f"site/{place}.png")): sites.truth[str(file)] for place, file in enumerate(files)}
 
 
+@pytest.mark.slow
 def test_an_audit_of_frames_judges_their_boxes(sites, frames):
     audit = pd.DataFrame({"path": list(frames), "label": list(frames.values()), "chosen": "at random"})[::2]
     found = fgdg.assess(sites.model, "site", labels=audit, detections="md.json")
@@ -112,6 +114,7 @@ def test_an_audit_of_frames_judges_their_boxes(sites, frames):
     assert (found["statuses"]["person"], found["statuses"]["empty"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_lesson_on_whole_frames_does_not_audit_their_boxes(sites, frames):
     audit = pd.DataFrame({"path": list(frames), "label": list(frames.values()), "chosen": "at random"})[::2]
     ckpt = fgdg.adapt(sites.model, "site", labels=audit).file
@@ -127,6 +130,7 @@ def test_a_pile_without_an_animal_is_listed_and_cannot_be_assessed(sites, frames
             command(sites.model, pile, detections="md.json")
 
 
+@pytest.mark.slow
 def test_each_box_has_its_own_label_and_a_person_is_no_species(sites, frames, caplog):
     fgdg.assess(sites.model, "site", output="out", detections="md.json", ask=0, audit=200)
     listed = pd.read_csv("out/audit.csv", dtype=str)

@@ -90,6 +90,7 @@ def test_edited_code_is_refused_and_a_new_comment_is_not():
         Path(file).write_text(before)
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_does_not_go_on_with_edited_code():
     plan([0], MINE)
     begun = Path("swept", MINE, "b/seed_0/version_0")

@@ -66,6 +66,7 @@ def test_a_mistyped_distribution_is_refused(text):
         read_sweep({"methods": ["A"], "search": {"model.lr": text}})
 
 
+@pytest.mark.slow
 def test_four_domains_take_ten_runs_a_draw():
     content = {"flags": {"config": "pacs.yaml"}, "methods": ["ERM"], "tasks": "every domain"}
     jobs = jobs_of(content | {"select_by": "leave_one_domain_out"})

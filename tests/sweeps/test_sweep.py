@@ -97,6 +97,7 @@ def jobs_of(file, overrides=None):
     return lay_out(read_sweep(file), read_overrides(overrides or {}), preflight.roles)
 
 
+@pytest.mark.slow
 def test_a_stopped_sweep_of_one_s_own_method_ends_like_an_unbroken_one(moths, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("swept_method.py").write_text(OWN_METHOD)
@@ -172,6 +173,7 @@ def test_any_name_gets_a_safe_folder_of_its_own(written, encoding):
     assert all(name.replace("-", "").isalnum() and name.isascii() and name[0] != "-" for name in folders)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -274,6 +276,7 @@ def test_the_add_ons_that_went_with_the_backbone_count_as_off(written, stand_in,
     assert stand_in() == done
 
 
+@pytest.mark.slow
 def test_a_sweep_from_before_a_recipe_gained_a_setting_goes_on_once_told_its_old_value(tmp_path):
     options = {"output": tmp_path, "only": ["FACT", "sketch"], "seeds": [0], "launch": False}
     sweep("fact_dml_table2", **options)
@@ -340,6 +343,7 @@ def test_python_s_values_reach_the_runs_and_nothing_is_printed(monkeypatch, tmp_
         sweep(content, jobs=0)
 
 
+@pytest.mark.slow
 def test_domains_that_look_like_numbers_stay_names(written, place_images, tmp_path, capsys):
     domains = ["010", "03", "1.10", "12E3", "1_000", "no"]
     place_images(

@@ -55,6 +55,7 @@ def test_near_copies_do_not_flatter_the_cross_validation(caplog):
     assert fit("photos", {"bursts": "off"}).results["val"]["top1"] > 0.8
 
 
+@pytest.mark.slow
 def test_the_validation_split_goes_by_bursts():
     photos("photos", range(18), frames=3)
     for seed in range(3):
@@ -63,6 +64,7 @@ def test_the_validation_split_goes_by_bursts():
         assert numbers(rows, "val").isdisjoint(numbers(rows, "train"))
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_training_image_is_not_scored_and_is_counted():
     photos("photos/a/train", range(9))
     photos("photos/a/val", range(9, 12))

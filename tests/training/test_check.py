@@ -53,6 +53,7 @@ def test_faults_that_allow_training_are_listed(root, flags, capsys, place_images
     assert "this data can be trained on" in printed
 
 
+@pytest.mark.slow
 def test_every_fault_is_listed_though_the_first_stops_training(root, flags, refused, capsys, tmp_path):
     for number in range(7):
         (root / f"day/wren/bad {number}.jpg").write_text("<html>")
@@ -74,6 +75,7 @@ def test_counts_are_set_beside_the_published_ones(tmp_path, place_images, refuse
     assert "resisc45 has 2 images, and the published benchmark 15,400" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("more", "message"),
     [
@@ -89,6 +91,7 @@ def test_bad_flags(flags, refused, more, message):
     assert message in refused(*flags, *more)
 
 
+@pytest.mark.slow
 def test_many_sites_are_rows_and_no_line_is_long(tmp_path, place_images):
     root = place_images(
         tmp_path / "d", [f"camera {d:03}/{c}/1.png" for d in range(300) for c in ("owl", f"bird {d % 9}")]
@@ -101,6 +104,7 @@ def test_many_sites_are_rows_and_no_line_is_long(tmp_path, place_images):
     assert pd.read_csv(tmp_path / "out/counts.csv", index_col=0).loc["bird 1", "camera 010"] == 1
 
 
+@pytest.mark.slow
 def test_wrong_labels_and_near_duplicates_are_listed_and_drawn(tmp_path):
     """An image is 6 x 6 blocks: its class's pattern and noise of its own. The backbone reads the blocks."""
     generator = np.random.default_rng(0)
@@ -132,6 +136,7 @@ def test_wrong_labels_and_near_duplicates_are_listed_and_drawn(tmp_path):
     assert (tmp_path / "out/near_duplicates_01.png").is_file()
 
 
+@pytest.mark.slow
 def test_bands_and_range_are_fitted_on_the_sources_and_reach_predict(tmp_path, quick, fgdg_run):
     generator = np.random.default_rng(0)
     for site, label, number in itertools.product("ab", "xy", range(3)):

@@ -15,6 +15,7 @@ def model(trained):
     return fgdg.load_model(trained.best)
 
 
+@pytest.mark.slow
 def test_any_labelled_images_score_as_in_the_run(trained, model, moths):
     recorded, files = trained.results["targets"]["woodcut"], sorted((moths / "woodcut").rglob("*.png"))
     everything = fgdg.evaluate(model, moths)
@@ -51,6 +52,7 @@ def test_a_method_with_its_own_forward_is_scored_by_it(model, moths):
     assert fgdg.evaluate(contrary, moths / "woodcut")["top1"] == 1 / 12
 
 
+@pytest.mark.slow
 def test_a_trained_backbones_reference_stays_out_of_the_cache(trained, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert fgdg.load_model(fgdg.calibrate(trained.best, output=tmp_path / "new.ckpt")).reference is not None

@@ -64,6 +64,7 @@ def forget(tmp_path, monkeypatch):
     forget()
 
 
+@pytest.mark.slow
 def test_a_two_optimiser_method_trains_resumes_and_predicts_without_its_file(forget, fgdg_run, on_moths, moths):
     command = (
         "fit",
@@ -91,6 +92,7 @@ def test_a_two_optimiser_method_trains_resumes_and_predicts_without_its_file(for
     assert fgdg_run("test", "--ckpt_path", run.best).results["targets"] == run.results["targets"]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_imports_only_what_the_user_names(forget, fgdg_run, on_moths, trained, moths, refused):
     own = "--model", "mine.ERM", "--data", "mine.Tree", "--model.backbone", "mine.Net"
     run = fgdg_run("fit", *on_moths, *own)
@@ -130,6 +132,7 @@ def test_a_checkpoint_cannot_name_a_class_among_its_settings(forget, trained, re
         assert not Path("imported").exists()
 
 
+@pytest.mark.slow
 def test_an_installed_method_goes_by_its_name(forget, fgdg_run, on_moths, monkeypatch):
     point = EntryPoint("Adversary", "adversary:Adversary", "fgdg.methods")
     monkeypatch.syspath_prepend(".")
@@ -139,6 +142,7 @@ def test_an_installed_method_goes_by_its_name(forget, fgdg_run, on_moths, monkey
     assert run.results["settings"]["model"]["name"] == "adversary.Adversary"
 
 
+@pytest.mark.slow
 def test_a_sweep_finds_the_user_s_file(forget, moths, quick):
     sweep = {"flags": {"config": "folder.yaml", "data.root": str(moths)}, "methods": ["adversary.Adversary"]}
     flags = [*quick, "--model.backbone", "mine.Net"]

@@ -66,6 +66,7 @@ def test_a_map_without_a_centre_stays_as_it_is():
     assert features.centre(0.25) is features
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["test_vit", "test_resnet", "test_efficientnet", "test_vit+convnet"])
 def test_one_pass_gives_what_each_look_would(name):
     model = Model(fgdg.data.Task(["a", "b"], image_size=SIZE), create_backbone(name, False, SIZE), "ERM").eval()
@@ -104,6 +105,7 @@ def test_the_sample_is_bounded_and_keeps_rare_classes():
     assert set(many[choosing_rows(many)].value_counts()) == {6}
 
 
+@pytest.mark.slow
 def test_fit_finds_the_centre_and_says_so(spots, fgdg_run, capsys):
     chosen = fgdg_run("fit", spots, *FLAGS).results
     assert f"reads the central {100 * chosen['val']['look']:g}% of each side" in capsys.readouterr().err
@@ -112,6 +114,7 @@ def test_fit_finds_the_centre_and_says_so(spots, fgdg_run, capsys):
     assert whole["val"]["top1"] < 0.8
 
 
+@pytest.mark.slow
 def test_every_use_of_the_model_agrees(centred, spots, fgdg_run):
     model = fgdg.load_model(centred.best)
     files = sorted((spots / "there").rglob("*.png"))
@@ -135,12 +138,14 @@ def test_the_export_holds_the_look(centred, spots, tmp_path):
     np.testing.assert_allclose(logits, fgdg.load_model(centred.best)(images).detach(), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_other_looks_and_directions_find_their_features_in_the_cache(centred, spots, fgdg_run, monkeypatch):
     monkeypatch.setattr(Backbone, "encode", None)
     for flags in (["--model.look", 0.5], ["--model.look", 1], ["--data.targets", "[here]"]):
         fgdg_run("fit", spots, *FLAGS, *flags)
 
 
+@pytest.mark.slow
 def test_images_beyond_the_sample_keep_their_labels(centred, spots, fgdg_run, monkeypatch):
     monkeypatch.setattr(looks, "MOST_IMAGES", 45)
     sampled = fgdg.load_model(fgdg_run("fit", spots, *FLAGS, "--model.strength", 1).best)
@@ -177,6 +182,7 @@ def test_centred_crops_keep_the_subject_in_the_middle():
         assert view[:, 15:17, 15:17].min() == 255
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("look", ["0", "1.5", "centre"])
 def test_other_looks_are_refused(spots, refused, look):
     assert "look" in refused("fit", spots, *FLAGS, "--model.look", look)

@@ -38,6 +38,7 @@ def at_step(monkeypatch, step, action):
     monkeypatch.setattr(Method, "after_step", lambda self, done: done == step and waiting and waiting.pop()())
 
 
+@pytest.mark.slow
 def test_images_lost_in_a_run_are_counted_and_the_run_can_go_on(photos, command, fgdg_run, monkeypatch, capsys):
     def lose():
         (photos / "1/1.png").unlink()
@@ -51,6 +52,7 @@ def test_images_lost_in_a_run_are_counted_and_the_run_can_go_on(photos, command,
     assert (resumed.folder, resumed.results["skipped"]) == (run.folder, run.results["skipped"])
 
 
+@pytest.mark.slow
 def test_ctrl_c_says_how_to_go_on_and_only_one_run_may(command, fgdg_run, refused, monkeypatch, capsys):
     at_step(monkeypatch, 3, lambda: signal.default_int_handler(signal.SIGINT, None))
     with pytest.raises(SystemExit, match="130"):
@@ -63,6 +65,7 @@ def test_ctrl_c_says_how_to_go_on_and_only_one_run_may(command, fgdg_run, refuse
     assert torch.load(run.folder / "last.ckpt", weights_only=True)["global_step"] == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda whole: whole[:90_000] + bytes(4096) + whole[94_096:], lambda whole: whole[:90_000]]
 )
@@ -78,6 +81,7 @@ def test_a_damaged_best_checkpoint_is_refused_before_any_work(trained, moths, re
     assert "best epoch" in refused("fit", "--ckpt_path", folder / "last.ckpt", "--trainer.max_epochs", 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", [("--data.root", "010"), ("--data.manifest", "010/list.csv")])
 def test_a_run_follows_a_manifest_that_moved_with_its_images(photos, command, fgdg_run, refused, flag):
     run = fgdg_run(*command)
@@ -87,6 +91,7 @@ def test_a_run_follows_a_manifest_that_moved_with_its_images(photos, command, fg
     assert again.results["targets"] == run.results["targets"]
 
 
+@pytest.mark.slow
 def test_a_later_table_may_add_decimals_and_a_cached_black_image_is_still_warned_of(photos, fgdg_run, capsys):
     run = fgdg_run("fit", photos / "list.csv", *SMALL, "--data.targets", "b", "--figures.enabled", "false")
     rows = (f"{label}/{number}.png,{label}.0,b\n" for label in "12" for number in range(0, 12, 3))

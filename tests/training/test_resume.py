@@ -46,6 +46,7 @@ def state(folder, name="last.ckpt"):
     return torch.load(folder / name, weights_only=True)["state_dict"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it kills a group of processes")
 @pytest.mark.parametrize(
     ("moment", "flags"),
@@ -74,6 +75,7 @@ def last(trained, tmp_path):
     return shutil.copytree(trained.folder, tmp_path / "runs" / "version_0") / "last.ckpt"
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_during_a_save_keeps_the_checkpoints(last, refused, quick):
     resource = pytest.importorskip("resource")
     before = {path: path.read_bytes() for path in last.parent.glob("*.ckpt")}
@@ -87,6 +89,7 @@ def test_a_disk_that_fills_during_a_save_keeps_the_checkpoints(last, refused, qu
     assert {path: path.read_bytes() for path in last.parent.glob("*.ckpt*")} == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
@@ -102,6 +105,7 @@ def test_a_flag_that_conflicts_with_the_checkpoint_is_refused(last, refused, fla
     assert expected in refused("fit", "--ckpt_path", last, *flags.split())
 
 
+@pytest.mark.slow
 def test_the_data_may_move_but_not_change(last, refused, fgdg_run, moths, quick):
     root = shutil.copytree(moths, Path("moved"))
     flags = "fit", "--ckpt_path", last, *quick, "--data.root", root, "--trainer.max_epochs", 3
@@ -114,6 +118,7 @@ def test_the_data_may_move_but_not_change(last, refused, fgdg_run, moths, quick)
     assert "the classes have changed since the checkpoint was saved: eyed hawk, poplar hawk" in refused(*flags)
 
 
+@pytest.mark.slow
 def test_the_best_score_so_far_is_kept(last, fgdg_run, quick):
     checkpoint = torch.load(last, weights_only=True)
     checkpoint["callbacks"]["Checkpoints"]["best_score"] = 1.0
@@ -123,10 +128,12 @@ def test_the_best_score_so_far_is_kept(last, fgdg_run, quick):
     assert (run.results["epoch"], run.results["targets"]) == (before["epoch"], before["targets"])
 
 
+@pytest.mark.slow
 def test_last_with_nothing_to_resume_starts_a_new_run(fgdg_run, on_moths):
     assert fgdg_run("fit", *on_moths, "--ckpt_path", "last").results["epoch"] == 1
 
 
+@pytest.mark.slow
 def test_init_from_takes_the_backbone_and_the_shared_classes(trained, fgdg_run, on_moths, moths, tmp_path):
     root = shutil.copytree(moths, tmp_path / "new")
     for folder in root.glob("*/emperor/banded emperor"):
@@ -139,6 +146,7 @@ def test_init_from_takes_the_backbone_and_the_shared_classes(trained, fgdg_run, 
     assert not torch.allclose(new.head.weight[-1], old.head.weight[0])
 
 
+@pytest.mark.slow
 def test_init_from_is_recorded_and_a_target_that_it_saw_is_named(trained, fgdg_run, on_moths, quick, capsys):
     run = fgdg_run("fit", *on_moths, "--init_from", trained.best, "--data.targets", "[photo]")
     assert "photo, so that target is not unseen" in capsys.readouterr().err
@@ -149,6 +157,7 @@ def test_init_from_is_recorded_and_a_target_that_it_saw_is_named(trained, fgdg_r
     assert str(trained.best) in (run.folder / "config.yaml").read_text()
 
 
+@pytest.mark.slow
 def test_last_does_not_take_an_older_run_for_one_that_died_in_its_first_epoch(last, fgdg_run, on_moths):
     root = last.parent.parent
     (root / "version_1").mkdir()
@@ -160,6 +169,7 @@ def test_fewer_epochs_than_are_done_are_refused(last, refused):
     assert "2 epochs behind it" in refused("fit", "--ckpt_path", last, "--trainer.max_epochs", 1)
 
 
+@pytest.mark.slow
 def test_a_run_that_stops_early_goes_on_from_its_last_whole_epoch(fgdg_run, on_moths, monkeypatch):
     command = "fit", *on_moths, "--model.backbone", "convnet", "--trainer.max_epochs", 3
     unbroken = fgdg_run(*command)
@@ -171,11 +181,13 @@ def test_a_run_that_stops_early_goes_on_from_its_last_whole_epoch(fgdg_run, on_m
     torch.testing.assert_close(state(resumed.folder), state(unbroken.folder), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_from_its_best_checkpoint(trained, fgdg_run, quick):
     run = fgdg_run("fit", "--ckpt_path", trained.best, *quick, "--trainer.max_epochs", 3)
     assert torch.load(run.folder / "last.ckpt", weights_only=True)["global_step"] == 6
 
 
+@pytest.mark.slow
 def test_the_last_step_in_mid_epoch_is_validated_and_cannot_be_extended(fgdg_run, on_moths, refused):
     command = "fit", *on_moths, "--trainer.max_epochs", -1, "--trainer.max_steps", 3
     run = fgdg_run(*command)
@@ -185,6 +197,7 @@ def test_the_last_step_in_mid_epoch_is_validated_and_cannot_be_extended(fgdg_run
     assert "mid-epoch" in refused("fit", "--ckpt_path", run.folder / "last.ckpt", "--trainer.max_steps", 8)
 
 
+@pytest.mark.slow
 def test_sigterm_is_a_failure(refused, on_moths, monkeypatch):
     def terminated(self, done):
         raise SIGTERMException
@@ -193,6 +206,7 @@ def test_sigterm_is_a_failure(refused, on_moths, monkeypatch):
     assert "--ckpt_path last" in refused("fit", *on_moths)
 
 
+@pytest.mark.slow
 def test_a_new_slurm_job_does_not_load_a_requeued_one(trained, fgdg_run, on_moths, monkeypatch, tmp_path):
     shutil.copy(trained.folder / "last.ckpt", tmp_path / "hpc_ckpt_1.ckpt")
     monkeypatch.setattr(
@@ -208,6 +222,7 @@ class Undetected:
         return False
 
 
+@pytest.mark.slow
 def test_a_saved_config_leaves_the_checkpoint_flag_alone(trained, fgdg_run):
     run = fgdg_run("test", "--ckpt_path", trained.best, "--config", trained.folder / "config.yaml")
     assert run.results["targets"] == trained.results["targets"]

@@ -39,6 +39,7 @@ def test_a_run_writes_its_files(trained):
     assert {f"test/woodcut/{metric}" for metric in ("top1", "top5", "mean_class", "coarse")} < tags
 
 
+@pytest.mark.slow
 def test_the_saved_config_gives_the_same_run_and_overwrites_nothing(trained, fgdg_run, tmp_path):
     first = shutil.copytree(trained.folder, tmp_path / "version_0")
     before = {path: path.read_bytes() for path in first.rglob("*") if path.is_file()}
@@ -49,12 +50,14 @@ def test_the_saved_config_gives_the_same_run_and_overwrites_nothing(trained, fgd
     assert {path: path.read_bytes() for path in first.rglob("*") if path.is_file()} == before
 
 
+@pytest.mark.slow
 def test_another_seed_gives_another_split_and_other_weights(trained, fgdg_run):
     other = fgdg_run("fit", "--config", trained.folder / "config.yaml", "--seed_everything", 1)
     assert other.results["split"] != trained.results["split"]
     assert not torch.equal(weights(other.best)["head.weight"], weights(trained.best)["head.weight"])
 
 
+@pytest.mark.slow
 def test_noise_in_place_of_the_target_changes_neither_the_weights_nor_the_choice(fgdg_run, on_moths, moths, tmp_path):
     noisy, generator = shutil.copytree(moths, tmp_path / "noisy"), np.random.default_rng(0)
     for path in noisy.glob("woodcut/*/*/*.png"):
@@ -65,6 +68,7 @@ def test_noise_in_place_of_the_target_changes_neither_the_weights_nor_the_choice
     assert (clean.results["epoch"], clean.results["val"]) == (noise.results["epoch"], noise.results["val"])
 
 
+@pytest.mark.slow
 def test_the_epoch_with_the_best_validation_score_is_the_one_tested(fgdg_run, on_moths, monkeypatch):
     validate, test, tested = Scores.on_validation_epoch_end, HSSH.on_test_epoch_end, []
 
@@ -80,6 +84,7 @@ def test_the_epoch_with_the_best_validation_score_is_the_one_tested(fgdg_run, on
     assert not torch.equal(tested[0], weights(run.folder / "last.ckpt")["head.weight"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "words"), [("last", "every source image"), ("oracle", "(oracle)")])
 def test_another_selection_rule_is_named_beside_the_score(fgdg_run, on_moths, capsys, rule, words):
     run = fgdg_run("fit", *on_moths, "--data.selection", rule)
@@ -88,6 +93,7 @@ def test_another_selection_rule_is_named_beside_the_score(fgdg_run, on_moths, ca
     assert words in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_checkpoint_alone_is_enough_to_score_it(trained, fgdg_run, moths, tmp_path):
     moved = shutil.copy(trained.best, tmp_path / "moved.ckpt")
     assert fgdg_run("validate", "--ckpt_path", moved).results["val"] == trained.results["val"]
@@ -108,6 +114,7 @@ def test_a_checkpoint_from_a_later_release_is_refused(trained, refused):
     assert "upgrade fgdg" in refused("test", "--ckpt_path", "later.ckpt")
 
 
+@pytest.mark.slow
 def test_a_nan_term_is_named_and_the_last_good_checkpoint_stays(refused, on_moths, monkeypatch):
     step = HSSH.step
 
@@ -123,6 +130,7 @@ def test_a_nan_term_is_named_and_the_last_good_checkpoint_stays(refused, on_moth
     assert all(value.isfinite().all() for value in last["state_dict"].values())
 
 
+@pytest.mark.slow
 def test_the_parts_work_under_a_plain_trainer(moths, tmp_path):
     data = Folder(root=moths, targets=["woodcut"], image_size=32, batch_size=8, num_workers=0)
     model = ERM(task=data.task, backbone="vmamba_mini")
@@ -132,6 +140,7 @@ def test_the_parts_work_under_a_plain_trainer(moths, tmp_path):
         torch.testing.assert_close(restored.eval()(images), model.eval()(images))
 
 
+@pytest.mark.slow
 def test_the_demo_trains_from_an_empty_folder(fgdg_run, quick, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     run = fgdg_run("fit", "--config", "demo.yaml", "--data.count", 3, *quick, "--trainer.enable_progress_bar", "true")
@@ -139,6 +148,7 @@ def test_the_demo_trains_from_an_empty_folder(fgdg_run, quick, tmp_path, monkeyp
     assert "woodcut (target)" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", [[], ["--data.root"]])
 def test_a_plain_folder_of_class_folders_is_tested(trained, fgdg_run, moths, tmp_path, flag, capsys):
     for folder in moths.glob("woodcut/*/*"):
@@ -148,6 +158,7 @@ def test_a_plain_folder_of_class_folders_is_tested(trained, fgdg_run, moths, tmp
     assert capsys.readouterr().err.count("is read as") == 1
 
 
+@pytest.mark.slow
 def test_testing_the_demo_on_a_plain_folder_draws_nothing_into_it(fgdg_run, quick, moths, tmp_path, capsys):
     run = fgdg_run("fit", "--config", "demo.yaml", "--data.count", 2, "--data.root", moths.parent, *quick)
     assert "is read as" not in capsys.readouterr().err

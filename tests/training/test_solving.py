@@ -52,6 +52,7 @@ def listed(folder):
     return pd.DataFrame({"path": map(str, files), "label": [file.parent.name for file in files]})
 
 
+@pytest.mark.slow
 def test_a_folder_gives_an_ordinary_run(probed, moths, fgdg_run):
     results, model = probed.results, fgdg.load_model(probed.best)
     assert (results["method"], results["selection"]) == ("LinearProbe", "source_val")
@@ -71,6 +72,7 @@ def test_a_folder_gives_an_ordinary_run(probed, moths, fgdg_run):
     assert (again.results["val"], again.results["targets"]) == (results["val"], results["targets"])
 
 
+@pytest.mark.slow
 def test_fine_tuning_without_validation_starts_with_the_probes_logits(probed, moths, fit):
     trainer, still = {"max_epochs": 1, "limit_train_batches": 1, "enable_progress_bar": False}, {"lr": 1e-20}
     settings = {"targets": ["woodcut"], "trainer": trainer, "data": {"selection": "last"}}
@@ -80,6 +82,7 @@ def test_fine_tuning_without_validation_starts_with_the_probes_logits(probed, mo
     assert not Checkpoint.read(tuned.checkpoint).method["arguments"]["freeze_backbone"]
 
 
+@pytest.mark.slow
 def test_each_image_is_embedded_once_and_no_target_reaches_the_head(moths, fit, embedded, tmp_path):
     first = fit(moths, targets=["woodcut"])
     assert sum(embedded) == 96
@@ -95,6 +98,7 @@ def test_each_image_is_embedded_once_and_no_target_reaches_the_head(moths, fit, 
     pd.testing.assert_frame_equal(second.model.predict(copy), labels, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "other", [{"seed": 1}, {"data": {"image_size": 48}}, {"data": {"test_crop": 0.8}}, {"model": {"views": 1}}]
 )
@@ -107,6 +111,7 @@ def test_other_weights_or_views_are_embedded_anew(moths, fit, embedded, other):
     assert not torch.equal(before.model.head.weight, after.model.head.weight)
 
 
+@pytest.mark.slow
 def test_a_stopped_pass_keeps_its_batches(moths, fit, embedded, monkeypatch):
     def stopping(*arguments):
         yield next(read_batches(*arguments))
@@ -120,6 +125,7 @@ def test_a_stopped_pass_keeps_its_batches(moths, fit, embedded, monkeypatch):
     assert sum(embedded) == 24
 
 
+@pytest.mark.slow
 def test_an_image_that_vanishes_after_the_check_is_skipped_only_on_request(moths, fit, embedded, tmp_path, monkeypatch):
     def solve_without(model, data):
         for domain in (data.roles[0][0], "woodcut"):
@@ -135,6 +141,7 @@ def test_an_image_that_vanishes_after_the_check_is_skipped_only_on_request(moths
         fit(copy, targets=["woodcut"])
 
 
+@pytest.mark.slow
 def test_a_users_own_layers_are_never_cached(moths, fit, embedded):
     class Own(torch.nn.Module):
         def __init__(self):
@@ -148,6 +155,7 @@ def test_a_users_own_layers_are_never_cached(moths, fit, embedded):
     assert (sum(embedded), FeatureCache().count()) == (24, 0)
 
 
+@pytest.mark.slow
 def test_one_image_a_class_is_enough_and_is_said_to_give_no_score(moths, fgdg_run, tmp_path, capsys):
     rows = listed(moths / "woodcut").drop_duplicates("label")
     rows.to_csv(tmp_path / "few.csv", index=False)
@@ -159,6 +167,7 @@ def test_one_image_a_class_is_enough_and_is_said_to_give_no_score(moths, fgdg_ru
     assert (fgdg.load_model(run.best).predict(rows["path"].tolist())["label"] == rows["label"].to_numpy()).mean() > 0.5
 
 
+@pytest.mark.slow
 def test_a_validation_split_of_the_datas_own_is_kept_out(moths, fit):
     rows = listed(moths).assign(split=lambda rows: ["train", "train", "val"] * (len(rows) // 3))
     own = fit(rows, {"strength": 1})
@@ -167,6 +176,7 @@ def test_a_validation_split_of_the_datas_own_is_kept_out(moths, fit):
     torch.testing.assert_close(own.model.head.weight, rest.model.head.weight, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_class_names_make_or_start_the_head(moths, fit, monkeypatch):
     asked, vectors = [], 100 * torch.nn.functional.normalize(torch.randn(12, 128))
 
@@ -214,6 +224,7 @@ def test_other_times_are_refused(text):
         time_limit.seconds_in(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "flags", "expected"),
     [
@@ -244,6 +255,7 @@ def test_a_limit_that_starting_uses_up_does_not_shrink_a_few_images(moths, monke
     assert time_limit.fit_into(10, settings, build_data(settings), torch.device("cpu")).task.image_size == 224
 
 
+@pytest.mark.slow
 def test_the_config_of_a_limited_run_holds_the_choice(moths, fgdg_run, capsys):
     run = fgdg_run("fit", moths / "woodcut", *FLAGS, "--time_limit", "1h", "--figures.enabled", "false")
     config = yaml.safe_load((run.folder / "config.yaml").read_text())
@@ -252,6 +264,7 @@ def test_the_config_of_a_limited_run_holds_the_choice(moths, fgdg_run, capsys):
     assert "chose test_vit at 32 pixels with 1 augmented view," in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_two_backbones_side_by_side_give_an_ordinary_run(fit, moths):
     run = fit(moths / "photo", backbone="test_vit+convnet")
     backbone, images = fgdg.load_model(run.checkpoint).backbone, torch.rand(2, 3, 32, 32)
@@ -264,6 +277,7 @@ def test_two_backbones_side_by_side_give_an_ordinary_run(fit, moths):
         fit(moths / "photo", {"pretrained": str(run.checkpoint)}, backbone="test_vit+convnet")
 
 
+@pytest.mark.slow
 def test_refusals(probed, moths, refused):
     assert "--trainer.max_time" in refused("fit", moths, "--model", "ERM", "--time_limit", "1m")
     assert "--init_from" in refused("fit", "--ckpt_path", probed.best)
