@@ -75,7 +75,7 @@ def answers(direction: Direction, recipe: str) -> pd.DataFrame:
     """For each target image that `fit` scores, by path: whether the model is `right`, its `group`, and the `look`."""
     with _command(direction) as words:
         model, guesses = _fine_tuned(words, recipe) if _fine_tunes(recipe) else _solved(words, recipe)
-    rows = direction.rows.set_index("path").loc[guesses.index].rename_axis("path")
+    rows = direction.rows.set_index("path").loc[guesses.index]
     groups = rows.get("group", pd.Series("", rows.index))
     right = guesses == rows["label"]
     return pd.DataFrame({"right": right, "group": groups.mask(groups == "", rows.index), "look": model.look})
@@ -220,7 +220,7 @@ def _fine_tuned(words: list[str], recipe: str) -> tuple[Model, pd.Series]:
     start = fitting.fit(read("fit", [*words, *_backbone_of(recipe)]))
     run = fitting.fit(read("fit", [*words, "--init_from", str(start.checkpoint), *shlex.split(recipe)]))
     found = RunPredictions.read(run.folder / FILE)
-    return run.model, pd.Series(found.predicted, found.path)
+    return run.model, pd.Series(found.predicted, pd.Index(found.path, name="path"))
 
 
 def _backbone_of(recipe: str) -> list[str]:
