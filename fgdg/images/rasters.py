@@ -87,6 +87,15 @@ def is_image(path: Path) -> bool:
     return True
 
 
+def is_jpeg(path: Path) -> bool:
+    """Whether a file can be opened, and begins as a JPEG does."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return stream.read(len(_START_OF_JPEG)) == _START_OF_JPEG
+    return False
+
+
 def from_memory(image: Any) -> Raster:
     """A PIL image, or an array or tensor: (H, W), (H, W, bands) or (bands, H, W)."""
     if isinstance(image, Image.Image):

@@ -1,7 +1,6 @@
 """Reading images as a model is shown them."""
 
 import logging
-import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -38,15 +37,6 @@ def read_image(path: str | Path, least_side: int | None = None, rendering: Rende
         rendering: The bands and value range of a trained model. By default, those that the image suggests.
     """
     return _warned(Path(path), rendering or Rendering(), least_side)
-
-
-def side_in_register(path: Path, least_side: int) -> int:
-    """A `least_side` at which a JPEG shrinks by a factor that divides its sides. Another would stretch the picture."""
-    with suppress(Exception):  # Decoding says what is wrong.
-        if path.is_file():
-            with Image.open(path, formats=["JPEG"]) as image:
-                return max(least_side, min(image.size) // math.gcd(*image.size, 8))
-    return least_side
 
 
 def as_image(image: Any, rendering: Rendering | None = None) -> Image.Image:

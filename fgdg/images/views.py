@@ -16,7 +16,7 @@ from torchvision.transforms import v2
 from fgdg.images.augment import augmentation, find_transform, seeded_transforms, transformed
 from fgdg.images.cache import cached
 from fgdg.images.inputs import ImageInput, Region, open_image
-from fgdg.images.reading import side_in_register
+from fgdg.images.rasters import is_jpeg
 from fgdg.images.rendering import Rendering
 from fgdg.images.task import Task
 
@@ -24,8 +24,6 @@ Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's sides."""
 
 _WIDEST = math.log(4 / 3)
-_GAP = 3
-"""A file may be decoded at this many times the view's size. The resize then hides that it was not decoded whole."""
 
 
 @dataclass(frozen=True)
@@ -56,13 +54,12 @@ class Views:
 
         def centre() -> Image.Image:
             margin = (1 - self.test_crop) / 2
-            side = math.ceil(_GAP * self.size / self.test_crop)
-            if isinstance(source, str | os.PathLike):
-                side = side_in_register(Path(source), side)
-            image = open_image(source, side, self.rendering)
+            # A JPEG that is decoded at a reduced size moves a feature by a hundredth, and now and then an answer.
+            whole = isinstance(source, str | os.PathLike) and is_jpeg(Path(source))
+            image = open_image(source, None if whole else math.ceil(self.size / self.test_crop), self.rendering)
             return self._cropped(image, (margin, margin, 1 - margin, 1 - margin))
 
-        recipe = f"centre {self.size} {self.test_crop} from {_GAP} times"
+        recipe = f"centre of the whole {self.size} {self.test_crop}"
         return v2.functional.pil_to_tensor(self._cached(source, recipe, centre))
 
     def training(self, source: ImageInput, seed: int) -> Tensor:

@@ -105,6 +105,7 @@ def export(
     metadata = describe(classifier) | {"precision": precision}
     if precision == "int8":
         loss = measure_loss(exact, classifier, inputs)
-        log.info("%s", loss)
+        advice = "" if inputs else f"; expect more at a new site, which {setting('images', 'FOLDER')} measures"
+        log.info("%s%s", loss, advice)
         metadata["changed_by_int8"] = loss._asdict()
     return Exported(file, write_onnx(classifier, file, metadata))

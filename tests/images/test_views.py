@@ -100,18 +100,10 @@ def test_a_cache_that_cannot_be_written_only_warns(tmp_path):
         assert torch.equal(Views(8, cache=path / "cache").evaluation(path), Views(8).evaluation(path))
 
 
-@pytest.mark.parametrize(("size", "decoded"), [((800, 600), 200), ((802, 600), 401), ((801, 603), 801), ((90, 70), 90)])
-def test_a_large_jpeg_gives_what_decoding_it_whole_would(tmp_path, monkeypatch, size, decoded):
-    def watched(*arguments):
-        image = open_image(*arguments)
-        widths.append(image.width)
-        return image
-
-    widths, open_image = [], transforms.open_image
-    monkeypatch.setattr(transforms, "open_image", watched)
-    blocks = np.random.default_rng(0).integers(0, 256, (31, 43, 3), np.uint8)
-    Image.fromarray(blocks).resize(size, Image.Resampling.NEAREST).save(tmp_path / "a.jpg")
-    whole = np.array(Image.open(tmp_path / "a.jpg").resize((32, 32), Image.Resampling.BILINEAR), int)
-    difference = np.abs(Views(32).evaluation(tmp_path / "a.jpg").permute(1, 2, 0).numpy() - whole)
-    assert widths == [decoded]
-    assert difference.mean() <= (0 if decoded == size[0] else 1.5)
+@pytest.mark.parametrize("name", ["a.jpg", "a.download"])
+@pytest.mark.parametrize("size", [(800, 600), (801, 603), (40, 30)])
+def test_a_jpeg_of_any_size_gives_the_pixels_of_an_ordinary_decoder(tmp_path, name, size):
+    noise = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)
+    Image.fromarray(noise).save(tmp_path / name, "JPEG")
+    ordinary = Image.open(tmp_path / name).resize((32, 32), Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(Views(32).evaluation(tmp_path / name).permute(1, 2, 0), ordinary)
