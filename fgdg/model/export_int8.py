@@ -31,19 +31,19 @@ class Loss(NamedTuple):
 
     Args:
         basis: What it was measured on, in words.
-        count: How many of those.
+        size: How many of those.
         labels: The share whose label changes.
         statuses: Likewise. None if the model gives none.
     """
 
     basis: str
-    count: int
+    size: int
     labels: float
     statuses: float | None
 
     def __str__(self) -> str:
         statuses = "" if self.statuses is None else f" and {self.statuses:.1%} of the statuses"
-        return f"int8 changes {self.labels:.1%} of the labels{statuses} of {self.count:,} {self.basis}"
+        return f"int8 changes {self.labels:.1%} of the labels{statuses} of {self.size:,} {self.basis}"
 
 
 def rounded(model: Model) -> Model:

@@ -115,7 +115,7 @@ def test_int8_is_small_and_says_what_it_changes(sites, capsys):
     assert 1e-5 < np.abs(probabilities.max(1) - table["probability"]).mean() < 0.05
     changed = np.mean(np.array(sites.model.task.classes)[probabilities.argmax(1)] != table["label"])
     loss = json.loads(Path("model.json").read_text())["changed_by_int8"]
-    assert (loss["count"], loss["labels"]) == (150, pytest.approx(changed))
+    assert (loss["size"], loss["labels"]) == (150, pytest.approx(changed))
     assert f"int8 changes {changed:.1%} of the labels" in capsys.readouterr().err
 
 
@@ -124,7 +124,7 @@ def test_without_images_the_loss_is_estimated_on_stored_features(sites, monkeypa
     fine = fgdg.export(sites.model, precision="int8").difference
     monkeypatch.setattr("fgdg.model.export_int8._TOP", 1)
     coarse = fgdg.export(sites.model, precision="int8").difference
-    assert fine["count"] == len(sites.model.reference.features)
+    assert fine["size"] == len(sites.model.reference.features)
     assert fine["labels"] < 0.1 < coarse["labels"]
 
 
