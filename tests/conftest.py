@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -10,6 +11,11 @@ from PIL import Image
 
 from fgdg.cli import main
 from fgdg.data.benchmarks.demo import draw_demo
+
+
+def pytest_collection_finish():
+    """What has been imported stays, so the garbage collector need not walk it again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

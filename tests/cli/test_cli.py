@@ -39,7 +39,7 @@ def test_the_short_help_fits_a_screen_and_its_flags_exist(command, capsys):
 
     short, others = (
         printed("--help"),
-        printed("--help_all") + printed("--model.help=ERM") + printed("--data.help=Folder"),
+        printed("--help_all") + printed("--model.help=LinearProbe") + printed("--data.help=Folder"),
     )
     assert len(short.splitlines()) <= 25
     assert "--data.root" in short

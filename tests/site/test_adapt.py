@@ -70,7 +70,8 @@ def test_a_trained_method_adapts_and_its_results_say_so(trained, fgdg_run, moths
 
 @pytest.mark.slow
 def test_a_method_that_keeps_a_row_for_each_training_image_adapts_and_exports(fgdg_run, on_moths, moths, tmp_path):
-    best = fgdg_run("fit", *on_moths, "--model", "MDGH", "--model.mdgh_rounds", 1, "--trainer.max_steps", 2).best
+    method = "--model", "MDGH", "--model.mdgh_rounds", 1, "--model.backbone", "convnet"
+    best = fgdg_run("fit", *on_moths, *method, "--trainer.max_steps", 2).best
     model = fgdg.load_model(fgdg.adapt(best, moths / "woodcut", output=tmp_path / "site.ckpt").file)
     before, after = (restore_method(Checkpoint.read(file)).table for file in (best, model.checkpoint_file))
     assert len(after) and torch.equal(after, before)
