@@ -6,6 +6,7 @@ flags:
   data.targets: [sketch]
   data.image_size: 112
   data.batch_size: 8
+  data.images_per_class: 2 # FACT-DML asks for it, and so all three see the same batches.
   data.epoch_steps: 300
   figures.enabled: false
 methods:
