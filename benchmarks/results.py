@@ -19,9 +19,8 @@ from fgdg.reports.layout import BASES, gain_of
 from fgdg.reports.layout import lay_out as lay_out_table
 from fgdg.reports.runs import of_sweep
 from fgdg.reports.table_formats import markdown_of
-from fgdg.sweeps.jobs import lay_out
+from fgdg.sweeps.baselines import with_baselines
 from fgdg.sweeps.planning import make_plan
-from fgdg.sweeps.preflight import roles
 from fgdg.sweeps.sweep_file import Layer, read_sweep
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -111,7 +110,7 @@ SECTIONS = [
 def plan_of(section: Section, ledger: Ledger) -> SweepPlan:
     """The sweep's runs, with the records that were trained as it asks today."""
     asked = read_sweep(section.sweep)
-    return make_plan(asked, lay_out(asked, Layer(), roles), None, ledger)
+    return make_plan(asked, with_baselines(asked, Layer()).jobs, None, ledger)
 
 
 def rewritten(page: str, ledger: Ledger) -> str:

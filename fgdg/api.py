@@ -79,8 +79,8 @@ def fit(
     ```
 
     Args:
-        source: A folder, a manifest, a DataFrame with a manifest's columns, a data module, or a dict from domain
-            names to torch Datasets of (image, label). Leave it out if `config` names the data.
+        source: A folder, a manifest, a DataFrame with a manifest's columns, a data module, a Hugging Face Dataset,
+            or a dict from domain names to Datasets of (image, label). Leave it out if `config` names the data.
         config: A YAML file or the name of a packaged one, or a list of them. The other arguments overrule it.
         method: A method's name, such as "ERM", or a subclass of `Method`. Without one or a config, `source` gets the
             quick recipe; with one, the recommended recipe for fine-tuning.
@@ -146,7 +146,7 @@ def load_model(ckpt: str | Path, *, backbone: "nn.Module | None" = None) -> "Mod
     files, PIL images and arrays.
 
     Args:
-        ckpt: The best.ckpt or last.ckpt of a run.
+        ckpt: The best.ckpt or last.ckpt of a run, or `hf-hub:USER/REPOSITORY` for a best.ckpt on the Hugging Face hub.
         backbone: A module like the one that was trained, if that was your own and cannot be built without arguments.
     """
     with preserved():

@@ -38,9 +38,20 @@ methods:
     search:
       model.coral_weight: 10^U(-1, 1)
   DANN:
-    model: DANN
-    search:
+    config: methods/alternating_dann.yaml
+    search: &adversary
       model.dann_weight: 10^U(-2, 2)
+      model.betas: [[0, 0.9], [0.5, 0.9]]
+      model.critic_lr: 10^U(-5, -3.5)
+      model.critic_weight_decay: 10^U(-6, -2)
+      model.critic_steps: int(2^U(0, 3))
+      model.critic_penalty: 10^U(-2, 1)
+      model.critic_width: int(2^U(6, 10))
+      model.critic_depth: [3, 4, 5]
+      model.critic_dropout: [0, 0.1, 0.5]
+  CDANN:
+    config: methods/cdann.yaml
+    search: *adversary
   RSC:
     model: RSC
     search:
@@ -60,17 +71,16 @@ methods:
     search:
       model.sagnet_weight: 10^U(-2, 1)
   ARM: {model: ARM, data.batch_size: 8}
-  # DomainBed draws the step at which a penalty starts. Here that is a share of the 5,001 steps.
   IRM:
     config: methods/irm.yaml
     search:
       model.irm_weight: 10^U(-1, 5)
-      model.irm_start: 10^U(-3.7, 0.3)
+      model.irm_steps: int(10^U(0, 4))
   VREx:
     config: methods/vrex.yaml
     search:
       model.vrex_weight: 10^U(-1, 5)
-      model.vrex_start: 10^U(-3.7, 0.3)
+      model.vrex_steps: int(10^U(0, 4))
   Fish:
     model: Fish
     search:
@@ -79,13 +89,13 @@ methods:
     config: methods/fishr.yaml
     search:
       model.fishr_weight: 10^U(1, 4)
-      model.fishr_start: U(0, 1)
+      model.fishr_steps: int(U(0, 5000))
       model.fishr_decay: U(0.9, 0.99)
   EQRM:
     config: methods/eqrm.yaml
     search:
       model.eqrm_quantile: U(0.5, 0.99)
-      model.eqrm_start: 10^U(-1.2, -0.2)
+      model.eqrm_steps: int(10^U(2.5, 3.5))
       model.eqrm_lr: 10^U(-7, -5)
   SelfReg: {model: SelfReg}
   # The shared flags come after every config, so these two repeat what their configs would change in them.

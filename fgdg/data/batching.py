@@ -9,6 +9,7 @@ import numpy as np
 from fgdg.data import samplers
 from fgdg.data.contracts import Needs
 from fgdg.errors import FgdgError, require, setting
+from fgdg.formats.makeup import Makeup
 from fgdg.ops import ranks
 
 log = logging.getLogger(__name__)
@@ -27,15 +28,13 @@ class Batching:
     balance: Literal["class", "domain"] | None = None
     images_per_class: int | None = None
 
-    def makeup(self, needs: Needs) -> BatchMakeup:
-        """What the method needs, or else what the settings say."""
-        if needs.batches != "mixed":
-            return needs.batches
-        return "per_domain" if self.batch_size_per_domain and self.batches == "mixed" else self.batches
+    def makeup(self, needs: Needs) -> Makeup:
+        """What a batch holds for a method with these needs."""
+        return Makeup.of(needs.makeup, self.batches, self.batch_size_per_domain, self.images_per_class)
 
     def size(self, needs: Needs, domains: int) -> int:
         """The labelled images of a step on one rank."""
-        makeup, size = self.makeup(needs), self.batch_size
+        makeup, size = self.makeup(needs).batches, self.batch_size
         if makeup == "partners":
             require(size % 2 == 0, "data.batch_size", size, "even, since each image has a partner")
         if makeup != "per_domain":
@@ -58,19 +57,19 @@ class Batching:
             log.info("each batch has %d images of each of the %d sources", size // domains, domains)
         # DomainBed draws with replacement, which is what one stratum for all rows means.
         uniform = np.zeros_like(fine) if self.batch_size_per_domain else None
+        shuffled = needs.pairs_neighbours and needs.batches != "per_domain"
         kinds: dict[str, Any] = {
             "mixed": samplers.TrainSampler,
-            # A method that did not ask for blocks may pair neighbours, and must find other domains among them.
-            "per_domain": samplers.PerDomainSampler if needs.batches == makeup else samplers.BalancedSampler,
+            "per_domain": samplers.BalancedSampler if shuffled else samplers.PerDomainSampler,
             "one_domain": samplers.OneDomainSampler,
             "partners": samplers.PartnerSampler,
         }
-        return kinds[makeup](
+        return kinds[makeup.batches](
             rows,
             fine,
             size,
             seed,
-            images_per_class=self.images_per_class or needs.images_per_class,
+            images_per_class=makeup.images_per_class,
             strata={"class": fine, "domain": domain, None: uniform}[self.balance],
             rank=ranks.rank(),
             ranks=ranks.world_size(),

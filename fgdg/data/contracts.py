@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from torch import Tensor
 
+from fgdg.formats.makeup import Makeup
+
 Batches = Literal["mixed", "per_domain", "one_domain"]
 """What a batch holds: images of any sources; equally many of each source, one source after another; or of one."""
 
@@ -70,6 +72,7 @@ class Needs:
         unlabelled: Whether it cannot do without unlabelled target images.
         uses_unlabelled: Whether it trains on unlabelled target images when a run offers them.
         batches: How its batches are made up. `one_domain` holds in evaluation too.
+        pairs_neighbours: Whether it pairs each image with the next, so that the sources must not follow one another.
     """
 
     images_per_class: int = 1
@@ -83,3 +86,9 @@ class Needs:
     unlabelled: bool = False
     uses_unlabelled: bool = False
     batches: Batches = "mixed"
+    pairs_neighbours: bool = False
+
+    @property
+    def makeup(self) -> Makeup:
+        """What it asks of its batches."""
+        return Makeup(self.batches, self.images_per_class)

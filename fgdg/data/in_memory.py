@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.utils.data import IterableDataset, Subset
 
 from fgdg.data.base import DomainData
+from fgdg.data.dict_rows import DictRows, by_domain
 from fgdg.data.index import Index, Locator
 from fgdg.data.manifest import index_table
 from fgdg.errors import FgdgError, setting
@@ -51,6 +52,9 @@ class Datasets(DomainData):
     An image is a PIL image, or an array or tensor that has not been normalised. A label is a number or text, or None
     if it is unknown. Numbers are named by the Dataset's `classes` if it has them. A row's path is `<domain>/<place>`.
 
+    A Dataset's rows may also be dicts, as Hugging Face's are, with `image` and `label`, and perhaps `domain`, `split`,
+    `coarse` and `group`. If such a Dataset is named `train`, `validation` or `test`, that is its split.
+
     Args:
         datasets: By the names of their domains.
     """
@@ -59,7 +63,9 @@ class Datasets(DomainData):
 
     def __init__(self, datasets: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.datasets = None if datasets is None else {_nfc(str(name)): one for name, one in dict(datasets).items()}
+        with seeded_transforms(0):
+            named = by_domain({str(name): one for name, one in dict(datasets or {}).items()})
+        self.datasets = {_nfc(name): one for name, one in named.items()} or None
 
     def build_index(self) -> Index:
         """Read the labels, from `targets` where a Dataset has them, so that no image needs to be loaded."""
@@ -82,7 +88,11 @@ class Datasets(DomainData):
             names = {value: _name(value, classes[domain] or shared, domain) for value in set(values)}
             order |= {_nfc(name): value for value, name in names.items() if isinstance(value, int)}
             paths = [f"{domain}/{place:08}" for place in range(len(values))]
-            tables.append(pd.DataFrame({"path": paths, "domain": domain, "label": [names[value] for value in values]}))
+            table = pd.DataFrame({"path": paths, "domain": domain, "label": [names[value] for value in values]})
+            rows = self.datasets[domain]
+            if isinstance(rows, DictRows):
+                table = table.join(rows.table.filter(["split", "coarse", "group"]).reset_index(drop=True))
+            tables.append(table)
         class_order = sorted(order, key=order.__getitem__) if len(lists) <= 1 else None
         return _DatasetIndex(Path(), pd.concat(tables), class_order=class_order, datasets=self.datasets)
 

@@ -49,7 +49,7 @@ class Loaders:
     def evaluation(self, rows: np.ndarray) -> DataLoader[Any]:
         """Each of these rows once, in its evaluation view."""
         size, place = self.batching.batch_size, (ranks.rank(), ranks.world_size())
-        if self.batching.makeup(self.needs) != "one_domain":
+        if self.batching.makeup(self.needs).batches != "one_domain":
             return self._loader(EvalSampler(rows, *place), size)
         return self._loader(DomainEvalSampler(rows, self.images.domain.numpy()[rows], size, *place), None)
 

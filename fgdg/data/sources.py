@@ -9,6 +9,7 @@ import pandas as pd
 from torch.utils.data import Dataset
 
 from fgdg.data.base import DomainData
+from fgdg.data.dict_rows import is_from_hub
 from fgdg.data.folder import Folder
 from fgdg.data.in_memory import Datasets, Table
 from fgdg.data.index import ONLY_DOMAIN
@@ -22,8 +23,10 @@ def describe_source(source: Any) -> tuple[type[DomainData], dict[str, Any]]:
     """The data class and the arguments for a folder, a manifest, a DataFrame, a dict of Datasets or one Dataset."""
     if isinstance(source, pd.DataFrame):
         return Table, {"table": source}
-    if isinstance(source, Mapping | Dataset) and not (isinstance(source, Mapping) and not source):
-        return Datasets, {"datasets": source if isinstance(source, Mapping) else {ONLY_DOMAIN: source}}
+    if isinstance(source, Mapping) and source:
+        return Datasets, {"datasets": dict(source)}
+    if isinstance(source, Dataset) or is_from_hub(source):
+        return Datasets, {"datasets": {ONLY_DOMAIN: source}}
     if not isinstance(source, str | os.PathLike):
         raise FgdgError(f"cannot read images from {source!r:.60}", _KINDS)
     path = Path(source).expanduser()

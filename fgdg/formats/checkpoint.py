@@ -16,8 +16,11 @@ import torch
 from torch import Tensor
 
 from fgdg.errors import FgdgError, setting
+from fgdg.formats.adapters import adapted_weights
 from fgdg.formats.destinations import new_output
+from fgdg.formats.earlier_runs import arguments_then
 from fgdg.formats.files import FORMATS, check_format, replacing
+from fgdg.formats.hub_files import local_file
 from fgdg.formats.private_folders import hide_folders, restore_folders
 from fgdg.formats.reference import Reference
 from fgdg.version import __version__
@@ -59,7 +62,9 @@ class Checkpoint:
 
     def hold_model(self, weights: Mapping[str, Tensor], reference: Reference | None, **described: Any) -> None:
         """Take a model's weights and what `Model.put_into` says of it. Layers that only training uses stay."""
-        self.content["state_dict"] = self.content.get("state_dict", {}) | dict(weights)
+        stored = self.content.get("state_dict", {})
+        apart = adapted_weights(stored)  # A loaded model has merged these with their adapters, and never changes them.
+        self.content["state_dict"] = stored | {key: value for key, value in weights.items() if key not in apart}
         self.record.update(described, format=FORMATS["checkpoint"], version=__version__)
         self.record["reference"] = None if reference is None else reference.as_dict()
         # What Lightning's `load_from_checkpoint` reads. It must download nothing.
@@ -84,10 +89,10 @@ class Checkpoint:
 
     @classmethod
     def read(cls, file: str | Path) -> Self:
-        """Open a file of this release or an earlier one, on the CPU."""
+        """Open a file of this release or an earlier one on the CPU, from the disk or by an `hf-hub:` name."""
         if not isinstance(file, str | os.PathLike):
             raise FgdgError(f"{file!r:.60} is not a checkpoint's path", f"{_REMEDY}, such as `run.checkpoint`")
-        path = Path(file).expanduser()
+        path = local_file(file)
         if not path.is_file():
             raise FgdgError(f"no checkpoint at {path}", _REMEDY)
         try:
@@ -239,6 +244,7 @@ def _upgrade_format_1(record: dict[str, Any]) -> None:
     name, arguments = record["method"]["name"], record["method"]["arguments"]
     record["format"] = FORMATS["checkpoint"]
     record["plain_classifier"] = record.get("plain_classifier", False) or name in _PLAIN_IN_FORMAT_1
+    record["method"]["arguments"] = arguments_then(name, arguments)
     record["look"] = 1.0
     is_probe = {"strength", "precision", "class_names"} <= arguments.keys()
     record["feature_length"] = 10 if is_probe and arguments["class_names"] == "only" else None

@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple, Self
 
 from fgdg.errors import FgdgError
+from fgdg.formats.earlier_runs import spelt_out
 from fgdg.formats.files import FORMATS, write_text
 from fgdg.formats.results import Results
 from fgdg.formats.settings import changed_settings
@@ -62,7 +63,7 @@ class Ledger:
             for entry in self.entries
             if entry.sweep == sweep
             and entry.run.folder in settings
-            and not changed_settings(entry.settings, without_paths(settings[entry.run.folder]))
+            and not changed_settings(spelt_out(entry.settings, stored=True), without_paths(settings[entry.run.folder]))
         }
 
     def add(self, entries: list[Entry]) -> None:

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from fgdg.errors import as_text
+from fgdg.formats.earlier_runs import arguments_then, needs_then
 from fgdg.formats.history import HISTORY, History
+from fgdg.formats.makeup import Makeup
 from fgdg.formats.predictions import FILE, RunPredictions
 from fgdg.formats.run_folders import versions
 from fgdg.formats.settings import decides_result, flatten
@@ -105,12 +107,25 @@ class Results:
         sections = dict(self.content.get("settings", {}))
         for name in ("model", "data"):
             sections[name] = (sections.get(name) or {}).get("arguments", {})
+        sections["model"] = arguments_then(self._model.get("name", ""), sections["model"])
         flat = flatten(sections) | {"model.backbone": self["backbone"], "data.selection": self["selection"]}
         return {
             name: as_text(value)
             for name, value in flat.items()
             if decides_result(name) and name not in ("data.sources", "data.targets")
         }
+
+    @property
+    def needs(self) -> Makeup | None:
+        """What the method asked of its batches. Up to release 0.2 that is known only of fgdg's own methods."""
+        if "needs" in self.content:
+            return Makeup(**self["needs"])
+        name = self._model.get("name", self["method"])
+        return None if "." in name else needs_then(name, self._model.get("arguments", {}))
+
+    @property
+    def _model(self) -> dict[str, Any]:
+        return self.content.get("settings", {}).get("model") or {}
 
     def is_default(self, name: str) -> bool:
         """Whether an argument of the model, the data or the trainer was left at its default, as far as is recorded."""

@@ -20,7 +20,8 @@ def structure_terms(maps: Sequence[Tensor], labels: Sequence[Tensor]) -> dict[st
         labels: (B) for each level.
     """
     with torch.autocast(maps[0].device.type, enabled=False):
-        segments, labels = [_segments(level.float()) for level in maps], [gather(level) for level in labels]
+        segments = [level.float().split(segment_widths(level.shape[2]), 2) for level in maps]
+        labels = [gather(level) for level in labels]
         sums = [gather(torch.stack([part.sum(2) for part in level], 1)) for level in segments]
         alike = [cosine_similarity(child[0], parent[0], dim=2) for child, parent in pairwise(segments)]
         common, specific = ([gather(level[part].mean(1)) for level in segments] for part in (0, 1))
@@ -37,11 +38,10 @@ def structure_terms(maps: Sequence[Tensor], labels: Sequence[Tensor]) -> dict[st
         }
 
 
-def _segments(maps: Tensor) -> tuple[Tensor, ...]:
+def segment_widths(width: int) -> list[int]:
     """Half of the channels are common, three tenths specific, and the rest confounding."""
-    width = maps.shape[2]
     common, specific = math.ceil(width / 2), math.ceil(3 * width / 10)
-    return maps.split([common, specific, width - common - specific], 2)
+    return [common, specific, width - common - specific]
 
 
 def _siblings(features: Tensor, same_child: Tensor, same_parent: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,10 +3,13 @@
 import pkgutil
 from importlib import import_module
 
+from fgdg.methods.alternating_dann import AlternatingDANN
 from fgdg.methods.arm import ARM
 from fgdg.methods.atsrl import ATSRL
 from fgdg.methods.base import Method, MultiStepMethod, Part, Phase, Step, Update
 from fgdg.methods.ccsa import CCSA
+from fgdg.methods.cdann import CDANN
+from fgdg.methods.cfsg import CFSG
 from fgdg.methods.coral import CORAL
 from fgdg.methods.cross_grad import CrossGrad
 from fgdg.methods.csd import CSD

@@ -4,13 +4,14 @@ from typing import Any
 
 from fgdg.data import Batch, Needs
 from fgdg.losses.risks import domain_risks
-from fgdg.methods.base import Method, Step
+from fgdg.methods.base import Step
 from fgdg.methods.base.batches import with_unlabelled
+from fgdg.methods.base.domains_apart import WithDomainsApart
 from fgdg.ops.domains import mean_of, moment_distance
 from fgdg.ops.ranks import gather
 
 
-class CORAL(Method):
+class CORAL(WithDomainsApart):
     """Match the mean and covariance of the features between domains (Sun and Saenko, 2016).
 
     Under the protocol `adaptation`, the unlabelled target images are one more domain.
@@ -30,7 +31,7 @@ class CORAL(Method):
         """The cross-entropy, in which each domain counts once, and the penalty."""
         sources = len(self.task.sources)
         images, domain = with_unlabelled(batch, sources)
-        features = self.backbone(images)
+        features = self.features_by_domain(images, domain)
         pooled, domains = features[: len(batch.ids)], sources + bool(self.task.adapted_to)
         terms = {
             "cls": mean_of(*domain_risks(self.head(pooled), batch.fine, batch.domain, sources)),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fgdg.data import Batch
+from fgdg.data import Batch, Needs
 from fgdg.losses.teacher import Teacher, consistency
 from fgdg.methods.base import Method, Step
 from fgdg.ops.fourier import mix_amplitudes
@@ -23,6 +23,8 @@ class FACT(Method):
         teacher_temperature: Softens the logits that are compared.
         teacher_momentum: The share of the teacher that each optimiser step keeps.
     """
+
+    own_needs = Needs(pairs_neighbours=True)
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fgdg.data import Needs
 from fgdg.errors import FgdgError, setting
 from fgdg.losses.metric import MetricSettings
 from fgdg.methods.fact import FACT
@@ -15,6 +16,8 @@ class FACTDML(FACT):
     Args:
         dml: The metric loss's settings. The plug-in is this same loss, and is not added a second time.
     """
+
+    own_needs = Needs(images_per_class=2, pairs_neighbours=True)
 
     def __init__(self, dml: MetricSettings = _DEFAULTS, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -17,7 +17,8 @@ class Fishr(Method):
 
     Args:
         fishr_weight: The λ of the penalty.
-        fishr_start: The share of the run in which λ is 0. The optimiser then starts afresh.
+        fishr_steps: The steps in which λ is 0. The optimiser then starts afresh.
+        fishr_start: A share of the run, in place of those steps.
         fishr_decay: The share of the running variances that each batch keeps.
     """
 
@@ -25,17 +26,24 @@ class Fishr(Method):
     running_variances: Tensor
 
     def __init__(
-        self, fishr_weight: float = 1000.0, fishr_start: float = 0.3, fishr_decay: float = 0.95, **kwargs: Any
+        self,
+        fishr_weight: float = 1000.0,
+        fishr_start: float | None = None,
+        fishr_decay: float = 0.95,
+        fishr_steps: int = 1500,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.check_ranges(fishr_weight="[0, inf)", fishr_start="[0, inf)", fishr_decay="[0, 1)")
-        self.fishr_weight, self.fishr_start, self.fishr_decay = fishr_weight, fishr_start, fishr_decay
+        self.check_ranges(fishr_weight="[0, inf)", fishr_start="[0, inf)", fishr_steps="[0, inf)", fishr_decay="[0, 1)")
+        self.fishr_weight, self.fishr_decay = fishr_weight, fishr_decay
+        self.wait = fishr_steps, fishr_start
         shape = len(self.task.sources), len(self.task.classes), self.backbone.num_features + 1
         self.register_buffer("running_variances", torch.zeros(shape))
 
     def phases(self) -> dict[str, Phase]:
         """Adam's moments do not suit the jump in the loss. With one source there is none."""
-        return {"plain": Phase(0), "full": Phase(self.fishr_start, fresh_optimiser=len(self.task.sources) > 1)}
+        later = Phase(self.start_of(*self.wait), fresh_optimiser=len(self.task.sources) > 1)
+        return {"plain": Phase(0), "penalty": later}
 
     def step(self, batch: Batch) -> Step:
         """The cross-entropy, and the mean squared gap between a domain's running variances and their mean."""
@@ -48,7 +56,7 @@ class Fishr(Method):
         running = (1 - self.fishr_decay) * smoothed.detach()
         self.running_variances.copy_(running.where(present[:, None, None], self.running_variances))
         penalty = mean_of((smoothed - mean_of(smoothed, present)).square(), present).mean()
-        weight = self.fishr_weight if self.current_phase == "full" else 0
+        weight = self.fishr_weight if self.current_phase == "penalty" else 0
         return Step(
             {"cls": cross_entropy(logits, batch.fine), "fishr": weight * penalty}, pooled, batch.fine, batch.ids
         )

@@ -68,7 +68,7 @@ class FSDG(Method):
         maps = [_through(neck, positions) for neck in self.necks]
         pooled, *coarse_pooled = (level.mean(1) for level in maps)
         coarse = [head(features) for head, features in zip(self.coarse_heads, coarse_pooled, strict=True)]
-        fine = self.head(pooled).float().log_softmax(1)
+        fine = self.training_logits(pooled).float().log_softmax(1)
         terms = {
             "cls": kl_div(fine, self.smoothed(batch.fine, coarse), reduction="batchmean"),
             "cls_coarse": self.coarse_weight * torch.stack(list(map(cross_entropy, coarse, batch.coarse.T))).sum(),
@@ -76,6 +76,10 @@ class FSDG(Method):
         structure = structure_terms(maps, [batch.fine, *batch.coarse.T])
         terms |= {name: self.weights[name] * term for name, term in structure.items()}
         return Step(terms, pooled, batch.fine, batch.ids)
+
+    def training_logits(self, pooled: Tensor) -> Tensor:
+        """Those of the fine classes (B, classes)."""
+        return self.head(pooled)
 
     def pool(self, features: Features) -> Tensor:
         """The mean of the fine level's map."""

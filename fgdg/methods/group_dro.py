@@ -7,10 +7,11 @@ from torch import Tensor
 
 from fgdg.data import Batch, Needs
 from fgdg.losses.risks import domain_risks
-from fgdg.methods.base import Method, Step
+from fgdg.methods.base import Step
+from fgdg.methods.base.domains_apart import WithDomainsApart
 
 
-class GroupDRO(Method):
+class GroupDRO(WithDomainsApart):
     """Shift weight to the source domains whose loss is highest (Sagawa et al., 2020).
 
     Args:
@@ -28,7 +29,7 @@ class GroupDRO(Method):
 
     def step(self, batch: Batch) -> Step:
         """The weighted cross-entropy. A domain that the batch lacks keeps its weight, and sits the step out."""
-        pooled = self.backbone(batch.images)
+        pooled = self.features_by_domain(batch.images, batch.domain)
         risks, present = domain_risks(self.head(pooled), batch.fine, batch.domain, len(self.log_weights))
         before = self.log_weights.where(present, -torch.inf)
         shares = (before + self.dro_rate * risks.detach()).log_softmax(0)

@@ -16,26 +16,30 @@ class IRM(Method):
 
     Args:
         irm_weight: The λ of the penalty.
-        irm_start: The share of the run in which λ is 1. The optimiser then starts afresh.
+        irm_steps: The steps in which λ is 1. The optimiser then starts afresh.
+        irm_start: A share of the run, in place of those steps.
     """
 
     own_needs = Needs(batches="per_domain")
 
-    def __init__(self, irm_weight: float = 100.0, irm_start: float = 0.1, **kwargs: Any) -> None:
+    def __init__(
+        self, irm_weight: float = 100.0, irm_start: float | None = None, irm_steps: int = 500, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.check_ranges(irm_weight="[0, inf)", irm_start="[0, inf)")
-        self.irm_weight, self.irm_start = irm_weight, irm_start
+        self.check_ranges(irm_weight="[0, inf)", irm_start="[0, inf)", irm_steps="[0, inf)")
+        self.irm_weight = irm_weight
+        self.wait = irm_steps, irm_start
 
     def phases(self) -> dict[str, Phase]:
         """Adam's moments do not suit the jump in the loss."""
-        return {"mild": Phase(0), "full": Phase(self.irm_start, fresh_optimiser=True)}
+        return {"mild": Phase(0), "full penalty": Phase(self.start_of(*self.wait), fresh_optimiser=True)}
 
     def step(self, batch: Batch) -> Step:
         """The mean risk, and the penalty, which can be negative."""
         pooled = self.backbone(batch.images)
         logits = self.head(pooled).float()
         risks, present = domain_risks(logits, batch.fine, batch.domain, len(self.task.sources))
-        weight = self.irm_weight if self.current_phase == "full" else 1
+        weight = self.irm_weight if self.current_phase == "full penalty" else 1
         terms = {"cls": mean_of(risks, present), "irm": weight * mean_of(self.penalties(logits, batch), present)}
         return Step(terms, pooled, batch.fine, batch.ids)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from torch import Tensor
 
 from fgdg.data import Task
-from fgdg.errors import require
+from fgdg.errors import FgdgError, require, setting
 from fgdg.evaluation.looks import LOOKS
 from fgdg.methods.erm import ERM
 from fgdg.model.zero_shot import FEATURE_LENGTH, class_vectors, head_of_names, require_text_tower
@@ -35,6 +35,11 @@ class LinearProbe(ERM):
         look: float | Literal["auto"] = 1.0,
         **kwargs: Any,
     ) -> None:
+        if kwargs.get("tune", "all") != "all":
+            raise FgdgError(
+                f"LinearProbe never changes its backbone, so it cannot take {setting('model.tune')}",
+                f"choose a method that trains, as in {setting('model', 'ERM')}",
+            )
         super().__init__(task, **kwargs)
         require(strength is None or 0 < strength < float("inf"), "model.strength", strength, "above 0")
         require(views >= 0, "model.views", views, "at least 0")

@@ -7,12 +7,13 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgdg.data import Batch, Needs
-from fgdg.methods.base import Method, Step
+from fgdg.methods.base import Step
+from fgdg.methods.base.domains_apart import WithDomainsApart
 from fgdg.ops.draws import symmetric_beta
 from fgdg.ops.ranks import gather, own_rows
 
 
-class Mixup(Method):
+class Mixup(WithDomainsApart):
     """Blend each image, and its label, with one from another source domain (Zhang et al., 2018).
 
     Args:
@@ -29,7 +30,8 @@ class Mixup(Method):
     def step(self, batch: Batch) -> Step:
         """The cross-entropy with both labels."""
         partner, share = map(own_rows, self.pairs(gather(batch.domain)))
-        pooled = self.backbone(gather(batch.images)[partner].lerp(batch.images, share[:, None, None, None]))
+        blends = gather(batch.images)[partner].lerp(batch.images, share[:, None, None, None])
+        pooled = self.features_by_domain(blends, batch.domain)
         logits = self.head(pooled).float()
         own, other = (cross_entropy(logits, y, reduction="none") for y in (batch.fine, gather(batch.fine)[partner]))
         return Step({"cls": other.lerp(own, share).mean()}, pooled, batch.fine, batch.ids)

@@ -23,17 +23,24 @@ class MLDG(Method):
         mldg_weight: The β of the meta-test loss.
         mldg_held_out: How many domains are meta-test in a step. One is always left to be meta-train.
         mldg_rate: The rate of the inner step. By default `lr`.
+        mldg_decays: Whether the inner step has the run's `weight_decay`. That of `adamw` is left to the outer step.
     """
 
     own_needs = Needs(batches="per_domain")
 
     def __init__(
-        self, mldg_weight: float = 1.0, mldg_held_out: int = 1, mldg_rate: float | None = None, **kwargs: Any
+        self,
+        mldg_weight: float = 1.0,
+        mldg_held_out: int = 1,
+        mldg_rate: float | None = None,
+        mldg_decays: bool = True,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.check_ranges(mldg_weight="[0, inf)", mldg_held_out="[1, inf)", mldg_rate="[0, inf)")
         self.weight, self.held_out = mldg_weight, mldg_held_out
         self.rate = self.hparams["lr"] if mldg_rate is None else mldg_rate
+        self.decay = self.hparams["weight_decay"] if mldg_decays and self.hparams["optimizer"] != "adamw" else 0
 
     def step(self, batch: Batch) -> Step:
         """(1/K) Σ [L_i(θ) + β L_j(θ')] over the pairs of a meta-train domain i and a meta-test domain j."""
@@ -41,7 +48,7 @@ class MLDG(Method):
         before, after, features, tested = [], [], [], []
         for inner, outer in zip(train, cycle(test)):
             loss = cross_entropy(self(inner.images), inner.fine)
-            with self.fast_weights(loss, self._inner_rates) as loss, frozen_statistics(self.backbone):
+            with self.fast_weights(loss, self._inner_rates, decay=self.decay) as loss, frozen_statistics(self.backbone):
                 features.append(self.backbone(outer.images))
                 after.append(cross_entropy(self.head(features[-1]), outer.fine))
             before.append(loss)

@@ -4,14 +4,15 @@ from typing import Any
 
 from fgdg.data import Batch, Needs
 from fgdg.losses.risks import domain_risks
-from fgdg.methods.base import Method, Step
+from fgdg.methods.base import Step
+from fgdg.methods.base.domains_apart import WithDomainsApart
 from fgdg.ops.domains import kernel_distance, mean_of
 from fgdg.ops.ranks import gather
 
 _RATES = [10.0**power for power in range(-3, 4)]
 
 
-class MMD(Method):
+class MMD(WithDomainsApart):
     """Match the features' distributions between source domains, under seven Gaussian kernels (Li et al., 2018).
 
     Args:
@@ -27,7 +28,7 @@ class MMD(Method):
 
     def step(self, batch: Batch) -> Step:
         """The mean risk, and the mean MMD² over pairs of domains."""
-        pooled, sources = self.backbone(batch.images), len(self.task.sources)
+        pooled, sources = self.features_by_domain(batch.images, batch.domain), len(self.task.sources)
         terms = {
             "cls": mean_of(*domain_risks(self.head(pooled), batch.fine, batch.domain, sources)),
             "mmd": self.mmd_weight * kernel_distance(gather(pooled), gather(batch.domain), sources, _RATES),

@@ -10,6 +10,7 @@ from torch import nn
 from fgdg.backbones import create_backbone
 from fgdg.errors import FgdgError
 from fgdg.extensions import METHODS
+from fgdg.formats.adapters import adapted_weights, merged
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.images.task import Task
 from fgdg.model.devices import choose_device, every_device
@@ -71,6 +72,8 @@ def restore(checkpoint: Checkpoint, method: Any = None, backbone: nn.Module | No
 def _weights_for(model: Model, checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
     """A plain model has no layers that only training uses. In a method, they lack the classes that `adapt` added."""
     stored, built = checkpoint.weights, model.state_dict()
+    if not adapted_weights(built):
+        stored = merged(stored)
     if all(key.startswith(_CLASSIFIER) for key in built):
         return {key: value for key, value in stored.items() if key.startswith(_CLASSIFIER)}
     if "adaptation" not in checkpoint.record:

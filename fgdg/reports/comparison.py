@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fgdg.errors import listing
+from fgdg.formats.earlier_runs import CHANGED_SETTINGS
+from fgdg.formats.makeup import Makeup
 from fgdg.reports.intervals import Column, Difference, Scores, over_seeds, over_seeds_and_images
 from fgdg.reports.runs import Record, Runs, grouped
 from fgdg.reports.selection import Candidate, select
@@ -61,6 +63,23 @@ class Row:
     picked: dict[str, str] = field(default_factory=dict)
     """For each task, the values that the rule of selection chose."""
     baseline: "Row | None" = field(default=None, repr=False)
+    unmatched: dict[str, str] = field(default_factory=dict)
+    """If it has no baseline because of its method's batches: the settings that would give both the same."""
+
+    @property
+    def records(self) -> dict[str, Record]:
+        """One of its runs for each task."""
+        return {one.record.run.task: one.record for one in self.chosen}
+
+    def differences(self) -> list[str]:
+        """The settings, shared by both methods, in which it differs from a baseline of another class."""
+        found = []
+        for ours, theirs in _on_same_tasks(self, self.baseline) if self.baseline else ():
+            same = ("data.batches", "data.images_per_class") if _makeup(ours) == _makeup(theirs) else ()
+            shared = ours.settings.keys() & theirs.settings.keys() - {*same, *ours.run.point}
+            if ours.results["method"] != theirs.results["method"]:
+                found += sorted(name for name in shared if ours.settings[name] != theirs.settings[name])
+        return _distinct(found)
 
 
 @dataclass
@@ -148,12 +167,13 @@ def _table(runs: Runs, question: Question, rule: str, apart: str | None) -> Tabl
         # A sweep's names stand for its methods' and tasks' settings. Single runs have only their settings.
         cells = grouped((one.record for one in own), lambda record: (record.run.task, *record.run.point.items()))
         varied = [name for group in (cells.values() if runs.plan else [runs.records]) for name in _varied(group)]
+        varied += [name for name in _varied([one.record for one in own]) if name in CHANGED_SETTINGS]
         to_pick = [name for name in (grid if question.pick is None else question.pick) if name != apart]
         shown = _distinct([*grid, *varied, *([apart] if apart else [])])
         rows += _rows(own, shown, to_pick, apart) or [Row(method)]
     for row in rows:
         _fill(row, columns, question)
-        row.baseline = _baseline(row, rows, question.baseline)
+        _give_baseline(row, _baselines(row, rows, question.baseline))
     return Table(runs, question, rule, {name: place for place, name in columns.items()}, rows)
 
 
@@ -218,16 +238,41 @@ def _merit(seeds: list[Candidate]) -> tuple[int, float]:
     return len(seeds), statistics.fmean(one.merit or 0 for one in seeds)
 
 
-def _baseline(row: Row, rows: list[Row], name: str) -> Row | None:
-    """Among the rows called `name`, or failing that of its class, the nearest in settings that never saw a target."""
+def _baselines(row: Row, rows: list[Row], name: str) -> list[Row]:
+    """The rows called `name`, or failing that of its class, and those that a sweep added for them, nearest first."""
     alike = [one for one in rows if one.chosen and (one.backbone, one.selection) == (row.backbone, row.selection)]
-    named = [one for one in alike if one.method == name]
     of_class = [one for one in alike if one.chosen[0].record.results["method"] == name]
-    candidates = named or [one for one in of_class if one.method == of_class[0].method]
-    candidates = [one for one in candidates if one.protocol == "generalization"] or candidates
-    if not candidates or (row.method, row.protocol) == (candidates[0].method, candidates[0].protocol):
-        return None
-    return min(candidates, key=lambda one: len(one.variant.items() - row.variant.items()))
+    if of_class and all(one.method != name for one in alike):
+        name = of_class[0].method
+    found = [one for one in alike if one.method == name]
+    found += [one for one in of_class if one.method.startswith(f"{name} (") and one.method != row.method]
+    found = [one for one in found if one.protocol == "generalization"] or found
+    if not found or (row.method, row.protocol) == (found[0].method, found[0].protocol):
+        return []
+    return sorted(found, key=lambda one: len(one.variant.items() - row.variant.items()))
+
+
+def _give_baseline(row: Row, candidates: list[Row]) -> None:
+    """The nearest that had the same batches. Other batches will do only if the settings asked for both kinds."""
+    for other in candidates:
+        if all(_makeup(ours) == _makeup(theirs) for ours, theirs in _on_same_tasks(row, other)):
+            row.baseline = other
+            return
+    for pair in _on_same_tasks(row, candidates[0]) if candidates else ():
+        for own, beside in (pair, reversed(pair)):
+            unasked = _makeup(own).flags_beside(Makeup.of_settings(Makeup(), own.results.settings))
+            row.unmatched |= dict(unasked.items() & _makeup(own).flags_beside(_makeup(beside)).items())
+    if candidates and not row.unmatched:
+        row.baseline = candidates[0]
+
+
+def _on_same_tasks(row: Row, other: Row) -> list[tuple[Record, Record]]:
+    theirs = other.records
+    return [(record, theirs[task]) for task, record in row.records.items() if task in theirs]
+
+
+def _makeup(record: Record) -> Makeup:
+    return Makeup.of_settings(record.results.needs or Makeup(), record.results.settings)
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

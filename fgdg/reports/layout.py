@@ -1,5 +1,6 @@
 """A table as plain text in the papers' layout, with its notes, and as one line of figures for each row."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -143,6 +144,7 @@ def _notes(table: Table, rules: list[str], differences: list[Difference | None])
             for row in compared
             if row.baseline and name_of(row.baseline) != baseline
         ]
+    notes += [note for row in rows for note in _beside_the_method(row, baseline)]
     if len(draws := {record.run.draw for record in table.runs.records} - {None}) > 1:
         notes.append(f"Within each seed, the best of up to {len(draws)} draws of the random search is taken.")
     by = "source validation" if table.rule == "source_val" else RULES[table.rule][0]
@@ -152,6 +154,17 @@ def _notes(table: Table, rules: list[str], differences: list[Difference | None])
             f"Runs with no target: {untested}. {setting('scores', 'source_val')} shows their validation scores."
         )
     return notes + _missing(table) + table.runs.notes
+
+
+def _beside_the_method(row: Row, baseline: str) -> Iterator[str]:
+    """What else than the method its Δ would measure."""
+    if row.unmatched:
+        flags = " ".join(setting(name, value) for name, value in sorted(row.unmatched.items()))
+        yield f"{name_of(row)} has no Δ, since {baseline} had other batches. Give both {flags}."
+    if differences := row.differences():
+        yield f"{name_of(row)} also differs from {name_of(row.baseline)} in {listing(differences, 8)}."
+    if row.baseline and any(record.results.needs is None for record in row.records.values()):
+        yield f"The runs of {name_of(row)} do not record their batches, which may have differed from {baseline}'s."
 
 
 def _missing(table: Table) -> list[str]:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from torch import Tensor
 
-from fgdg.errors import FgdgError
+from fgdg.errors import FgdgError, require, setting
 from fgdg.evaluation.audit import UNKNOWN, UNLABELLED, Accuracy, audited_accuracy
 from fgdg.evaluation.bursts import Bursts
 from fgdg.evaluation.outputs import Head, row_blocks
@@ -17,12 +17,15 @@ from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.destinations import new_checkpoint
 from fgdg.formats.learnt import DIGEST_LENGTH, packed
 from fgdg.formats.reference import Reference
+from fgdg.images.detections import Detections
 from fgdg.images.finding import given_folders
+from fgdg.images.observations import observe
 from fgdg.model.loading import open_model
 from fgdg.model.model import Model
 from fgdg.site.labels import Tables
 from fgdg.site.learning import class_numbers, fit_head, learned_bursts, require_linear_head
 from fgdg.site.opening import lacking_reference, open_site
+from fgdg.site.rival_methods import RIVALS
 from fgdg.site.site import Site
 
 _FEWEST_IMAGES = 10
@@ -70,11 +73,12 @@ def adapt(
     bursts: Bursts = "auto",
     batch_size: int = 32,
     device: str = "auto",
+    method: Literal["self_training", "tent", "t3a"] = "self_training",
 ) -> Adapted:
     """Fit a model to the images of one site, into a new checkpoint. This is `fgdg adapt`.
 
-    Only the head changes. It keeps every class, gains those that the labels add, and learns to set aside what is
-    labelled `unknown`.
+    By default only the head changes. It keeps every class, gains those that the labels add, and learns to set aside
+    what is labelled `unknown`.
 
     ```python
     adapted = fgdg.adapt(run.model, "new_site", labels="assessed", output="site.ckpt")
@@ -92,10 +96,21 @@ def adapt(
         bursts: auto, off, or the longest pause between the frames of one burst, in seconds.
         batch_size: Images that go through the model at once.
         device: Where a checkpoint's model runs: auto, cpu, cuda, cuda:N or mps.
+        method: `self_training`, or one of the baselines `tent` and `t3a`, which take no labels.
     """
+    require(method in ("self_training", *RIVALS), "method", method, "self_training, tent or t3a")
+    if method in RIVALS and labels is not None:
+        raise FgdgError(f"{method} has no use for labels", f"leave out {setting('labels')} or {setting('method')}")
     model = open_model(model, device)
     file = new_checkpoint(output, _checkpoint_of(model))
     images = list(images) if hasattr(images, "__next__") else images
+    names = [os.fsdecode(folder.resolve().name) for folder in given_folders(images)]
+    if method in RIVALS:
+        boxes = None if detections is None else Detections(detections, min_detection)
+        adapted, count = RIVALS[method](model, observe(images, boxes)["input"].dropna().tolist(), batch_size)
+        _require_enough(count)
+        _write(adapted, model, file, names, "", images=count, labelled=0, new_classes=[], method=method)
+        return Adapted(file, count, 0, [], 1.0, None, None)
     with open_site(
         model,
         images,
@@ -109,10 +124,9 @@ def adapt(
     ) as site:
         count = len(site.pile.rows)
         labelled = site.teaching().count()
-        if count < (2 if labelled else _FEWEST_IMAGES):
-            raise FgdgError(f"{count} images are too few to adapt to", f"give {_FEWEST_IMAGES} or more")
+        _require_enough(count, 2 if labelled else _FEWEST_IMAGES)
         site.learn()
-        added = save_adapted(site, file, [os.fsdecode(folder.resolve().name) for folder in given_folders(images)])
+        added = save_adapted(site, file, names)
         on_sources = _on_sources(site) if added else None
         scores = _cross_validated(site)
         return Adapted(file, count, int(labelled), added, site.current.weight, *scores, _on_audit(site), on_sources)
@@ -122,17 +136,26 @@ def save_adapted(site: Site, file: Path, names: Sequence[str] = ()) -> list[str]
     """Write what a site has learnt as a checkpoint, and give the classes that it has gained. `names` are the site's."""
     given = site.given.model
     added = site.model.task.classes[len(given.task.classes) :]
-    adapted_to = list(dict.fromkeys([*given.task.adapted_to, *(names or ["new images"])]))
-    site.model.task = replace(site.model.task, adapted_to=adapted_to)
-    checkpoint = Checkpoint.read(_checkpoint_of(given))
     taught = site.pile.outputs.rows["content"][site.teaching().notna()]
     digests = packed(content[:DIGEST_LENGTH] for content in taught)
-    checkpoint.mark_adapted(digests, images=len(site.pile.rows), labelled=len(taught), new_classes=added)
+    _write(site.model, given, file, names, digests, images=len(site.pile.rows), labelled=len(taught), new_classes=added)
+    return added
+
+
+def _write(adapted: Model, given: Model, file: Path, names: Sequence[str], taught: str, **counts: Any) -> None:
+    adapted_to = list(dict.fromkeys([*given.task.adapted_to, *(names or ["new images"])]))
+    adapted.task = replace(adapted.task, adapted_to=adapted_to)
+    checkpoint = Checkpoint.read(_checkpoint_of(given))
+    checkpoint.mark_adapted(taught, **counts)
     checkpoint.drop_training_state()
-    site.model.put_into(checkpoint)
+    adapted.put_into(checkpoint)
     checkpoint.weights.update({name: values.cpu() for name, values in checkpoint.weights.items()})
     checkpoint.write(file)
-    return added
+
+
+def _require_enough(count: int, fewest: int = _FEWEST_IMAGES) -> None:
+    if count < fewest:
+        raise FgdgError(f"{count} images are too few to adapt to", f"give {_FEWEST_IMAGES} or more")
 
 
 def _checkpoint_of(model: Model) -> Path:

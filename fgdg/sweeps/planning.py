@@ -1,9 +1,11 @@
 """From a sweep's jobs to its `sweep.json`. A run that was trained with other settings is never counted as done."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from fgdg.errors import FgdgError, as_text, setting
+from fgdg.formats.earlier_runs import spelt_out
 from fgdg.formats.ledger import Ledger
 from fgdg.formats.results import Results
 from fgdg.formats.run_folders import newest
@@ -18,18 +20,29 @@ from fgdg.training.recipes import Config, merge, suited_to_backbone
 def make_plan(asked: SweepFile, jobs: list[SweepJob], output: Path | None, ledger: Ledger | None) -> SweepPlan:
     """The plan for `jobs`, which go on with what `output` holds."""
     before = SweepPlan.read(output / PLAN) if output and (output / PLAN).is_file() else SweepPlan([], [], {})
-    of_configs, decides = cache(_config_settings), cache(decides_result)
+    settings_of = settings_reader()
     now = {}
     for job in jobs:
-        typed = of_configs(tuple(job.configs), job.flags.get("model.backbone")) | job.flags
-        now[job.folder] = {name: text for name, text in typed.items() if decides(name)}
+        now[job.folder] = settings_of(job)
         if output and job.folder in before.settings:
-            _check_unchanged(job, output / job.folder, before.settings[job.folder], now[job.folder])
+            then = spelt_out(before.settings[job.folder], stored=True)
+            _check_unchanged(job, output / job.folder, then, now[job.folder])
     entries = ledger.matching(asked.name, now) if ledger else {}
     recorded = {folder: entry.results for folder, entry in entries.items()}
     runs = [job.planned for job in jobs]
     settings = before.settings | now
     return SweepPlan(runs, asked.published, settings, asked.select_by, asked.spread, recorded, before.fingerprints)
+
+
+def settings_reader() -> Callable[[SweepJob], dict[str, str]]:
+    """Gives the settings that decide a job's result, as they would be typed. It reads each list of configs once."""
+    of_configs, decides = cache(_config_settings), cache(decides_result)
+
+    def settings_of(job: SweepJob) -> dict[str, str]:
+        typed = of_configs(tuple(job.configs), job.flags.get("model.backbone")) | job.flags
+        return {name: text for name, text in spelt_out(typed, stored=False).items() if decides(name)}
+
+    return settings_of
 
 
 def _config_settings(configs: tuple[Path, ...], backbone: str | None) -> dict[str, str]:

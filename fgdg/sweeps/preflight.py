@@ -5,12 +5,13 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from fgdg.errors import FgdgError, as_text
+from fgdg.formats.makeup import Makeup
 from fgdg.formats.settings import flatten
 from fgdg.formats.yaml_text import read_value
 from fgdg.sweeps.jobs import SweepJob
 from fgdg.training.defaults import defaults
 from fgdg.training.process import preserved, quieten
-from fgdg.training.recipes import Config
+from fgdg.training.recipes import Config, merge
 
 
 def check_jobs(jobs: Sequence[SweepJob], with_data: bool) -> None:
@@ -44,6 +45,17 @@ def default_settings(job: SweepJob) -> dict[str, str]:
         classes = _settings(job).classes
     found = flatten({section: defaults(cls) for section, cls in classes.items()})
     return {name: as_text(value) for name, value in found.items()}
+
+
+def own_needs(job: SweepJob, method: str | None) -> Makeup:
+    """What the class called `method` asks of its batches. If it cannot be found, `check_jobs` says so."""
+    with suppress(FgdgError), preserved():
+        from fgdg.training.settings import find_class, import_named
+
+        import_named(merge([*map(Config, job.configs), {"import+": job.imports}]))
+        found: Any = find_class("model", method or "")
+        return found.own_needs.makeup
+    return Makeup()
 
 
 def fingerprint(job: SweepJob, kind: str) -> dict[str, str] | None:

@@ -12,7 +12,8 @@ from fgdg.formats.results import Results
 from fgdg.formats.run_folders import newest
 from fgdg.formats.sweep_plan import PLAN, SweepPlan
 from fgdg.sweeps import launching, preflight
-from fgdg.sweeps.jobs import SweepJob, lay_out
+from fgdg.sweeps.baselines import with_baselines
+from fgdg.sweeps.jobs import SweepJob
 from fgdg.sweeps.outdated import with_fingerprints, without_outdated
 from fgdg.sweeps.planning import make_plan
 from fgdg.sweeps.sweep_file import read_overrides, read_sweep
@@ -90,9 +91,11 @@ def sweep(
     folder = Path(output or Path("runs", asked.name)).expanduser()
     require(ledger is None or Path(ledger).suffix == ".jsonl", "ledger", ledger, "a file whose name ends in .jsonl")
     book = Ledger.read(ledger) if ledger else None
-    everything = lay_out(asked, read_overrides(overrides or {}), preflight.roles)
+    everything, added = with_baselines(asked, read_overrides(overrides or {}))
     plan = make_plan(asked, everything, folder, book)
-    chosen = _chosen(everything, [only] if isinstance(only, str) else list(only or []))
+    names = [only] if isinstance(only, str) else list(only or [])
+    names += [row for compared, row in added.items() if set(compared) <= set(names)]
+    chosen = _chosen(everything, names)
     slots = launching.make_slots(devices, jobs, chosen)
     plan = without_outdated(plan, everything, folder)  # The table also pools the runs that are not chosen.
     standing = _standing(chosen, plan, folder)

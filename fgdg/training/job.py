@@ -12,6 +12,7 @@ from fgdg.errors import listing, require, setting
 from fgdg.evaluation.scores import Evaluation
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import is_plain, write_json, write_text
+from fgdg.formats.hub_files import is_on_hub
 from fgdg.formats.yaml_text import write_yaml
 from fgdg.methods import LinearProbe, Method
 from fgdg.methods.base.loading import start_from
@@ -88,7 +89,7 @@ def build_data(settings: Settings) -> DomainData:
 
 def build_model(settings: Settings, data: DomainData) -> Method:
     """The method that the settings describe, with its first weights. The settings then name what they were given."""
-    if settings.values["init_from"]:
+    if settings.values["init_from"] and not is_on_hub(settings.values["init_from"]):
         settings.values["init_from"] = str(Path(settings.values["init_from"]).expanduser().absolute())
     init_from = settings.values["init_from"]
     first = Checkpoint.read(init_from) if init_from and not settings.checkpoint else None

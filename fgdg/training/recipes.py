@@ -67,14 +67,14 @@ def merge(layers: Layers, arguments_of: Callable[[str, Any], Collection[str]] | 
 def with_recipe(layers: Layers, data: str) -> Layers:
     """`layers`, for training on a user's own images, which the data module `data` reads.
 
-    Unless they hold a whole recipe, the recommended one comes first. Unless they name a method, first weights or a
-    checkpoint file, `quick.yaml` follows it.
+    Unless they hold a whole recipe, the recommended one comes first. Unless they name a method, first weights, a
+    part to tune or a checkpoint file, `quick.yaml` follows it.
     """
     given = merge(layers)
     if {"model", "data"} <= given.keys() or given.get("ckpt_path") not in (None, "last"):
         return layers
     recipe = Config(CONFIGS / ("folder.yaml" if data == "Folder" else "manifest.yaml"))
-    if "model" in given or given.get("init_from"):
+    if "model" in given or given.get("init_from") or given.get("model.tune", "all") != "all":
         return [recipe, *layers]
     return [recipe, Config(CONFIGS / "quick.yaml"), *layers]
 

@@ -38,6 +38,7 @@ def collect(command: str, model: Method, data: DomainData, checkpoint: Checkpoin
         "targets": {name: scores for name, scores in tested.items() if name in targets},
         "source_test": {name: scores for name, scores in tested.items() if name not in targets},
         "skipped": data.skipped,
+        "needs": model.needs.makeup._asdict(),
         "split": checkpoint.split["digest"] if checkpoint.data else None,
         "settings": {"model": checkpoint.method, "data": described, **checkpoint.settings},
         "non_default": [

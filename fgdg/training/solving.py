@@ -23,6 +23,7 @@ from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.reference import Reference
 from fgdg.formats.run_folders import locked, new_folder
 from fgdg.methods import LinearProbe
+from fgdg.methods.base.logged_settings import log_settings
 from fgdg.model.model import Model
 from fgdg.seeds import derive
 from fgdg.training.calibrate import with_appearance
@@ -81,6 +82,7 @@ def finish(job: Job, checkpoint: Checkpoint, found: Evaluation) -> Run:
     """Write the results, give the scores to TensorBoard and the user's loggers, and draw."""
     run = job.finish(checkpoint, found)
     loggers = run_loggers(job.folder, job.settings.trainer["logger"])
+    log_settings(loggers, job.model.description(), job.data, job.model.seed)
     if job.settings.command != "validate":
         job.figures.draw(job.model, job.data, job.folder, found, loggers, step=0)
     for logger in loggers:

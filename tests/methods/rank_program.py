@@ -16,6 +16,8 @@ from tests.outside.inner_loop import InnerLoop
 ADD_ONS = {"average_from": 0, "head_first": 0.3}
 JOBS = {name: (method, {"plugin": {}}) for name, method in METHODS.items()}
 JOBS |= {f"{name}+add-ons": (METHODS[name], ADD_ONS) for name in ("FACT", "MIRO", "Adversary")}
+JOBS |= {f"{name}+lora": (METHODS[name], {"backbone": "test_vit", "tune": "lora"}) for name in ("HSSH", "FACTDML")}
+JOBS |= {"HSSH+blocks": (METHODS["HSSH"], {"backbone": "test_vit", "tune": 2})}
 JOBS |= {"InnerLoop": (InnerLoop, {})}
 
 

@@ -35,7 +35,7 @@ def test_equal_risks_or_a_lone_one_give_the_mean(present):
 @pytest.mark.parametrize("progress", [0.49, 0.5])
 def test_eqrm_minimises_the_mean_and_then_the_quantile(monkeypatch, progress):
     monkeypatch.setattr(EQRM, "progress", progress)
-    model, batch = build(EQRM), batch_of()
+    model, batch = build(EQRM, eqrm_start=0.5), batch_of()
     rows = [batch.domain == index for index in range(3)]
     risks = [cross_entropy(model(batch.images[own]), batch.fine[own]).item() for own in rows]
     expected = np.mean(risks) if progress < 0.5 else quantile(risks, 0.75)
@@ -43,7 +43,7 @@ def test_eqrm_minimises_the_mean_and_then_the_quantile(monkeypatch, progress):
 
 
 def test_eqrm_goes_on_with_a_fresh_optimiser_at_its_own_rate():
-    model = build(EQRM, eqrm_lr=2e-6)
+    model = build(EQRM, eqrm_lr=2e-6, eqrm_steps=2)
     trainer = fit(model, batches_for(model, 4, ranks=2))
     assert trainer.callback_metrics["lr"].item() == pytest.approx(2e-6)
     assert trainer.optimizers[0].state[model.head.bias]["step"] == 2

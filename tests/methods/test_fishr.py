@@ -8,7 +8,7 @@ from tests.methods.support import batch_of, build, gradients
 
 @pytest.mark.parametrize("dropout", [0, 0.5])
 def test_fishr_matches_the_running_variances_of_each_image_s_gradient(monkeypatch, dropout):
-    model, running = build(Fishr, dropout=dropout), [0, 0, 0]
+    model, running = build(Fishr, fishr_start=0.3, dropout=dropout), [0, 0, 0]
     for progress, domain in [(0.29, (0, 0, 1, 1, 2, 2)), (0.3, (0, 1, 0, 1, 0)), (0.3, (0, 1, 2, 0, 1, 2, 2))]:
         monkeypatch.setattr(Fishr, "progress", progress)
         batch, weights = batch_of(domain), list(model.head.parameters())

@@ -99,6 +99,7 @@ def test_a_trainer_s_step_waits_only_when_it_logs(name):
 def test_both_passes_run_on_a_device_that_holds_no_values(name, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It does not know this device.
     model = build(METHODS[name], backbone="test_resnet").to("meta")
+    model.domains_apart = False  # Cutting a batch up takes one wait, for its domains' sizes.
     batch = Batch(*(values.to("meta") for values in batches_for(model, 1)[0]))
     with Waits(found := []):
         sum(model.whole_step(batch).terms.values()).backward()

@@ -10,7 +10,7 @@ from tests.methods.support import batch_of, build, gradients
 @pytest.mark.parametrize("domain", [(0, 1, 0, 2, 1, 0, 2, 1, 0), (2, 2, 2, 2)])
 def test_irm_multiplies_the_gradients_of_a_scale_on_two_halves(monkeypatch, progress, weight, domain):
     monkeypatch.setattr(IRM, "progress", progress)
-    model, batch, scale, losses = build(IRM), batch_of(domain), torch.ones((), requires_grad=True), []
+    model, batch, scale, losses = build(IRM, irm_start=0.1), batch_of(domain), torch.ones((), requires_grad=True), []
     for index in set(domain):
         logits, labels = model(batch.images[batch.domain == index]), batch.fine[batch.domain == index]
         halves = (cross_entropy(logits[first::2] * scale, labels[first::2]) for first in (0, 1))

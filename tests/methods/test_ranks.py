@@ -37,7 +37,7 @@ GLOBAL_BATCH += [
     "InnerLoop",
 ]
 GLOBAL_BATCH += ["CCSA", "MMDAAE", "CrossGrad", "DDAIG", "ATSRL", "MetaReg", "EpiFCR", "CSD", "InfoDrop"]
-GLOBAL_BATCH += ["MASF", "MDGH"]
+GLOBAL_BATCH += ["MASF", "MDGH", "AlternatingDANN", "CDANN", "HSSH+lora", "FACTDML+lora", "HSSH+blocks"]
 
 
 pytestmark = pytest.mark.slow

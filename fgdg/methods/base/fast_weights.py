@@ -23,7 +23,7 @@ def gradients(loss: Tensor, inputs: Sequence[Tensor], scaler: Any, **options: An
 
 @contextmanager
 def stepped(
-    layers: nn.Module, loss: Tensor, rate: Rate, second_order: bool, keep_graph: bool, scaler: Any
+    layers: nn.Module, loss: Tensor, rate: Rate, second_order: bool, keep_graph: bool, scaler: Any, decay: float = 0
 ) -> Iterator[Tensor]:
     """What `Method.fast_weights` does. Without `keep_graph`, `layers` must hold every weight that the loss trains."""
     places = [
@@ -44,11 +44,12 @@ def stepped(
         finite = flat.isfinite().all()
         flat = flat.where(finite, 0)
     parts = [part.view(w.shape) for part, w in zip(flat.split([w.numel() for w in weights]), weights, strict=True)]
-    rates = rate(parts) if callable(rate) else rate
+    directions = [part + decay * w.detach() for part, w in zip(parts, weights, strict=True)] if decay else parts
+    rates = rate(directions) if callable(rate) else rate
     fast = {
         id(weight): weight.addcmul(part, -each) if isinstance(each, Tensor) else weight - each * part
         for weight, part, each in zip(
-            weights, parts, rates if isinstance(rates, Sequence) else [rates] * len(parts), strict=True
+            weights, directions, rates if isinstance(rates, Sequence) else [rates] * len(parts), strict=True
         )
     }
     if scaler is not None:  # After an overflow the outer gradient is made infinite, so that the scaler skips the step.

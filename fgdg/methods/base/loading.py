@@ -3,6 +3,7 @@
 import torch
 
 from fgdg.errors import FgdgError, setting
+from fgdg.formats.adapters import behind_adapters, merged
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.methods.base.method import Method
 from fgdg.model.loading import restore
@@ -20,7 +21,7 @@ def start_from(model: Method, checkpoint: Checkpoint) -> int:
     weights = checkpoint.weights
     backbone = {key.removeprefix("backbone."): value for key, value in weights.items() if key.startswith("backbone.")}
     try:
-        model.backbone.load_state_dict(backbone)
+        model.backbone.load_state_dict(behind_adapters(merged(backbone), model.backbone.state_dict()))
     except RuntimeError as error:
         raise FgdgError(
             f"the checkpoint of {setting('init_from')} holds another backbone",

@@ -25,12 +25,14 @@ from fgdg.losses.metric import MetricLoss, MetricSettings
 from fgdg.methods.base import batches
 from fgdg.methods.base.averaging import WeightAverage
 from fgdg.methods.base.fast_weights import Rate, gradients, stepped
+from fgdg.methods.base.logged_settings import log_settings
 from fgdg.methods.base.needs import check_backbone, check_data
 from fgdg.methods.base.optimisers import Phase, Schedule, build_optimizer, phase_at, rate_curves, take_up_schedule
 from fgdg.methods.base.ranges import require_within
 from fgdg.methods.base.scoring import Scores, data_of
 from fgdg.methods.base.swad import DenseAverage
 from fgdg.methods.base.terms import Step, TermLog
+from fgdg.methods.base.tuning import LORA_RATE, limit_training
 from fgdg.model.model import Model
 from fgdg.ops import ranks
 from fgdg.ops.draws import seeded, uniform_on
@@ -72,6 +74,9 @@ class Method(Model, LightningModule):
         tf32: Let a GPU multiply float32 matrices in TensorFloat-32 in training. That is faster, and less exact.
         compile: Train the backbone through `torch.compile`.
         dropout: The share of the head's inputs that is dropped in training.
+        tune: What of the backbone learns: `all`, `lora` for low-rank adapters on its linear layers, which take ten
+            times `lr`, or a number of its last blocks.
+        lora_rank: The rank of those adapters.
     """
 
     registry: ClassVar[Registry] = METHODS
@@ -112,6 +117,8 @@ class Method(Model, LightningModule):
         tf32: bool = False,
         compile: bool = False,
         dropout: float = 0.0,
+        tune: Literal["all", "lora"] | int = "all",
+        lora_rank: int = 8,
     ) -> None:
         task = task if isinstance(task, Task) else Task(**task)
         weights = has_released_weights(backbone) if pretrained is None else plain(pretrained)
@@ -128,8 +135,7 @@ class Method(Model, LightningModule):
         self.seed = run_seed(seed)
         self.pretrained = weights
         self.backbone.recompute = activation_checkpointing
-        if freeze_backbone:
-            self.backbone.requires_grad_(False)
+        limit_training(self.backbone, tune, lora_rank, freeze_backbone, task.image_size)
         self._complete_head()
         self.generator = torch.Generator()
         """For a method's own random draws. It is seeded afresh for each batch, alike on every rank."""
@@ -177,7 +183,9 @@ class Method(Model, LightningModule):
 
     def lr_scale(self, name: str) -> float:
         """The multiple of `lr` at which the layers in the attribute of that name learn."""
-        return 1 if name == "backbone" else self.hparams["head_lr_scale"]
+        if name != "backbone":
+            return self.hparams["head_lr_scale"]
+        return LORA_RATE if self.hparams["tune"] == "lora" else 1
 
     # What it may use.
 
@@ -239,6 +247,10 @@ class Method(Model, LightningModule):
         require(known, flag, list(stages), f"a list of one or more stages from 1 to {count}")
         return sorted(set(stages))
 
+    def start_of(self, step: int, share: float | None = None) -> float:
+        """Where a phase starts that waits for `step` steps, or else for that `share` of the run."""
+        return step / self.total_steps if share is None else share
+
     def uniform(self, *shape: int) -> Tensor:
         """Draws from [0, 1), a row an image. They are this rank's rows of one draw for the global batch."""
         return ranks.own_rows(uniform_on(self.device, (shape[0] * ranks.world_size(), *shape[1:]), self.generator))
@@ -261,7 +273,7 @@ class Method(Model, LightningModule):
 
     @contextmanager
     def fast_weights(
-        self, loss: Tensor, lr: Rate, layers: Sequence[nn.Module] = (), second_order: bool = False
+        self, loss: Tensor, lr: Rate, layers: Sequence[nn.Module] = (), second_order: bool = False, decay: float = 0
     ) -> Iterator[Tensor]:
         """Inside the block the layers compute with θ − lr · ∇loss, and gradients flow back to θ. Blocks may nest.
 
@@ -273,6 +285,7 @@ class Method(Model, LightningModule):
             lr: A number, or a function from the list of gradients to one rate or to a list of tensors.
             layers: Those that move. By default, all that the loss trains.
             second_order: Also differentiate the step. If the backbone moves, declare `Needs(second_order=True)`.
+            decay: This multiple of θ is added to the gradient of the inner step.
         """
         moving = nn.ModuleList(layers) if layers else self
         if second_order and not self.needs.second_order and set(moving.modules()) & set(self.backbone.modules()):
@@ -280,7 +293,7 @@ class Method(Model, LightningModule):
                 f"{type(self).__name__} takes second-order gradients through the backbone, and does not say so",
                 "set `own_needs = Needs(second_order=True)`",
             )
-        with stepped(moving, loss, lr, second_order, second_order or bool(layers), self._scaler) as inner:
+        with stepped(moving, loss, lr, second_order, second_order or bool(layers), self._scaler, decay) as inner:
             self._fast_depth += 1
             try:
                 yield inner
@@ -295,11 +308,13 @@ class Method(Model, LightningModule):
         check_backbone(type(self).__name__, self.needs, self.backbone, bool(self.pretrained))
 
     def on_fit_start(self) -> None:
-        """Check the needs."""
+        """Check the needs, and tell the loggers what is trained."""
         self.check_needs()
+        log_settings(self.trainer.loggers, self.description(), data_of(self.trainer), self.seed, self.trainer)
         if self.needs.erm_on_one_domain and len(self.task.sources) == 1 and not self.task.adapted_to:
             log.warning("%s compares source domains, so on one source it is the same as ERM", type(self).__name__)
-        if (self.hparams["freeze_backbone"] or self.hparams["head_first"]) and not self.pretrained:
+        freezes = self.hparams["freeze_backbone"] or self.hparams["head_first"] or self.hparams["tune"] != "all"
+        if freezes and not self.pretrained:
             log.warning("the frozen backbone has random weights")
         if self.hparams["compile"]:
             self.backbone.compile()
@@ -330,6 +345,10 @@ class Method(Model, LightningModule):
 
     def on_train_start(self) -> None:
         """A fresh optimiser takes up the schedule where the run stands."""
+        for name, phase in self.phases().items():
+            if phase.start >= 1:
+                late = type(self).__name__, name, round(phase.start * self.total_steps), self.total_steps
+                log.warning("%s's phase `%s` would start after %d steps, and the run has only %d", *late)
         if not any(optimiser.state for optimiser in self._optimisers.values()):
             for config in self.trainer.lr_scheduler_configs:
                 take_up_schedule(config.scheduler, self.global_step)

@@ -1,0 +1,55 @@
+"""What the runs of releases 0.1 and 0.2 were trained with, where their files do not say it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fgdg.errors import as_text
+from fgdg.formats.makeup import Makeup
+
+
+class Change(NamedTuple):
+    """An argument whose default those runs did not have."""
+
+    argument: str
+    then: Any
+    now: Any
+
+
+_APART = Change("domains_apart", False, True)
+CHANGES = {
+    "CORAL": [_APART],
+    "EQRM": [_APART, Change("eqrm_start", 0.5, None)],
+    "Fishr": [Change("fishr_start", 0.3, None)],
+    "GroupDRO": [_APART],
+    "IRM": [Change("irm_start", 0.1, None)],
+    "Mixup": [_APART],
+    "MLDG": [Change("mldg_decays", False, True)],
+    "MMD": [_APART],
+    "VREx": [Change("vrex_start", 0.1, None)],
+}
+CHANGED_SETTINGS = {f"model.{change.argument}" for changes in CHANGES.values() for change in changes}
+
+_PER_DOMAIN = (
+    *("ATSRL", "CCSA", "EpiFCR", "EQRM", "Fish", "Fishr", "IRM", "L2AOT", "MASF", "MetaReg", "MLDG", "MMD", "MMDAAE"),
+    "VREx",
+)
+
+
+def arguments_then(method: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's arguments, with those that its release did not have."""
+    lacking = [change for change in CHANGES.get(method, ()) if change.argument not in stored]
+    return {**stored, **{change.argument: change.then for change in lacking}}
+
+
+def spelt_out(typed: Mapping[str, str], stored: bool) -> dict[str, str]:
+    """A sweep's settings, with each default that has changed. A `stored` run that lacks one had the earlier value."""
+    name = typed.get("model", "")
+    changes = CHANGES.get(name.rpartition(".")[2] if name.startswith("fgdg.") else name, ())
+    return {f"model.{one.argument}": as_text(one.then if stored else one.now) for one in changes} | dict(typed)
+
+
+def needs_then(method: str, arguments: Mapping[str, Any]) -> Makeup:
+    """What one of fgdg's own methods asked of its batches."""
+    batches = "per_domain" if method in _PER_DOMAIN else "one_domain" if method == "ARM" else "mixed"
+    needs_pairs = method in ("EISNet", "FACTDML") or arguments.get("plugin") is not None
+    return Makeup(batches, 2 if needs_pairs else 1)
