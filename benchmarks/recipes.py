@@ -4,6 +4,7 @@ The default and the single view are scored on all the images. The dearer recipes
 each class, beside the default on the same ones. `benchmarks.suite` has each direction, and the intervals.
 """
 
+import json
 import logging
 import re
 from collections.abc import Sequence
@@ -12,38 +13,63 @@ from pathlib import Path
 from benchmarks import suite
 from benchmarks.measure import hardware
 
-DEARER = ("--config strong.yaml", "--model HSSH", "--model FACTDML")
+_TUNED = ("--model HSSH", "--model FACTDML")
 _TABLE = re.compile(r"(?<=<!-- benchmarks.recipes -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
-def _scores(sets: Sequence[str], chosen: Sequence[suite.Direction], recipe: str) -> list[str]:
-    """A cell for each set, and one for the mean of all directions if no set is left out."""
-    found = {name: [suite.answers(each, recipe) for each in chosen if each.set == name] for name in sets}
-    every = [each for part in found.values() for each in part] if all(found.values()) else []
-    return [f"{suite.top1(part):.1f}" if part else "" for part in (*found.values(), every)]
+class Scores:
+    """The accuracy of recipes on directions. Each is kept in a file, if one is given, so that a stopped run goes on."""
+
+    def __init__(self, file: Path | None) -> None:
+        self.file = file
+        self.known = json.loads(file.read_text()) if file and file.exists() else {}
+
+    def of(self, direction: suite.Direction, recipe: str) -> float:
+        """In per cent."""
+        key = f"{direction.set} {direction.source} {direction.target} {len(direction.rows)} {recipe}"
+        if key not in self.known:
+            self.known[key] = suite.top1([suite.answers(direction, recipe)])
+            if self.file:
+                self.file.write_text(json.dumps(self.known, indent=0))
+        return self.known[key]
+
+    def cells(self, sets: Sequence[str], chosen: Sequence[suite.Direction], recipe: str) -> list[str]:
+        """A cell for each set, and one for the mean of all that were chosen."""
+        parts = [[self.of(each, recipe) for each in chosen if each.set == name] for name in sets]
+        every = [score for part in parts for score in part]
+        return [f"{sum(part) / len(part):.1f}" if part else "" for part in (*parts, every)]
 
 
 def main() -> None:
     """Print the table."""
     parser = suite.suite_parser(__doc__)
-    parser.add_argument("--dear_sets", nargs="+", metavar="FOLDER", help="give the dearer recipes only these sets")
-    parser.add_argument("--cost", type=int, default=32, metavar="IMAGES", help="how many of the last set are timed")
+    parser.add_argument(
+        "--tuned_sets", nargs="*", default=(), metavar="FOLDER", help="fine-tune on one direction of each"
+    )
+    parser.add_argument("--tuned_size", type=int, default=224, help="the side of the images for that")
+    parser.add_argument("--tuned_flags", default="", help="further flags of fgdg fit for that")
+    parser.add_argument("--cost", type=int, default=32, metavar="IMAGES", help="how many are timed; 0 times nothing")
+    parser.add_argument("--scores", type=Path, help="a JSON file that keeps the accuracies; delete it to measure again")
     parser.add_argument("--into", type=Path, help="a page whose table is replaced")
     args = parser.parse_args()
     logging.getLogger("fgdg").setLevel(logging.ERROR)
     everything = suite.directions(args.manifests, args.pairs)
     sets = list(dict.fromkeys(each.set for each in everything))
     sample = suite.directions(args.manifests, args.pairs, args.per_class)
-    sample = [each for each in sample if each.set in (args.dear_sets or sets)]
-    dearer = args.recipe or DEARER
-    cheap = suite.SINGLE_VIEW, suite.DEFAULT
-    seconds = {recipe: suite.costs(everything[-1], recipe, args.cost)[0].seconds for recipe in (*cheap, *dearer)}
-    plan = [(recipe, "all", everything) for recipe in cheap]
-    plan += [(recipe, str(args.per_class or "all"), sample) for recipe in (suite.DEFAULT, *dearer)]
-    rows = []
-    for recipe, count, chosen in plan:
-        cost = f"{seconds[recipe] / seconds[suite.SINGLE_VIEW]:.1f}"
-        rows.append([suite.name_of(recipe), count, cost, *_scores(sets, chosen, recipe)])
+    tuned = [next(each for each in sample if each.set == name) for name in args.tuned_sets]
+    count, size = str(args.per_class or "all"), f"--data.image_size {args.tuned_size}"
+    plan = [(recipe, recipe, "all", everything) for recipe in (suite.SINGLE_VIEW, suite.DEFAULT)]
+    plan += [(recipe, recipe, count, sample) for recipe in (suite.DEFAULT, *(args.recipe or ["--config strong.yaml"]))]
+    if tuned:
+        plan.append((size, size, count, tuned))
+        plan += [(f"--init_from … {one}", f"{one} {size} {args.tuned_flags}", count, tuned) for one in _TUNED]
+
+    recipes = dict.fromkeys(recipe for _, recipe, _, _ in plan) if args.cost else ()
+    seconds = {recipe: suite.costs(everything[-1], recipe, args.cost)[0].seconds for recipe in recipes}
+    scores, rows = Scores(args.scores), []
+    for name, recipe, images, chosen in plan:
+        cost = f"{seconds[recipe] / seconds[suite.SINGLE_VIEW]:.1f}" if seconds else ""
+        rows.append([suite.name_of(name), images, cost, *scores.cells(sets, chosen, recipe)])
         print(*rows[-1], sep=" | ", flush=True)
     headings = ["`fgdg fit` with", "Images a class", "Cost", *(name.replace("_", " ") for name in sets), "Mean"]
     text = f"{suite.markdown(headings, rows)}\nMeasured on {hardware()}.\n"

@@ -37,14 +37,20 @@ _PER_DOMAIN = (
 
 def arguments_then(method: str, stored: Mapping[str, Any]) -> dict[str, Any]:
     """A stored run's arguments, with those that its release did not have."""
-    lacking = [change for change in CHANGES.get(method, ()) if change.argument not in stored]
+    lacking = [change for change in _changes_of(method) if change.argument not in stored]
     return {**stored, **{change.argument: change.then for change in lacking}}
+
+
+def upgrade_config(content: dict[str, Any]) -> None:
+    """Have a `config.yaml` of format 1 repeat its run."""
+    model = content.get("model")
+    if isinstance(model, dict) and isinstance(model.get("init_args"), dict):
+        model["init_args"] = arguments_then(str(model.get("class_path")), model["init_args"])
 
 
 def spelt_out(typed: Mapping[str, str], stored: bool) -> dict[str, str]:
     """A sweep's settings, with each default that has changed. A `stored` run that lacks one had the earlier value."""
-    name = typed.get("model", "")
-    changes = CHANGES.get(name.rpartition(".")[2] if name.startswith("fgdg.") else name, ())
+    changes = _changes_of(typed.get("model", ""))
     return {f"model.{one.argument}": as_text(one.then if stored else one.now) for one in changes} | dict(typed)
 
 
@@ -53,3 +59,7 @@ def needs_then(method: str, arguments: Mapping[str, Any]) -> Makeup:
     batches = "per_domain" if method in _PER_DOMAIN else "one_domain" if method == "ARM" else "mixed"
     needs_pairs = method in ("EISNet", "FACTDML") or arguments.get("plugin") is not None
     return Makeup(batches, 2 if needs_pairs else 1)
+
+
+def _changes_of(method: str) -> list[Change]:
+    return CHANGES.get(method.rpartition(".")[2] if method.startswith("fgdg.") else method, [])

@@ -16,7 +16,7 @@ from fgdg.errors import FgdgError
 FORMATS = {
     "assessment": 1,
     "checkpoint": 2,
-    "config": 1,
+    "config": 2,
     "features": 2,
     "figure": 1,
     "history": 1,

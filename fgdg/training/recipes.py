@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fgdg.errors import FgdgError, listing
+from fgdg.formats.earlier_runs import upgrade_config
 from fgdg.formats.files import check_format
 from fgdg.formats.settings import short_name
 from fgdg.formats.yaml_text import read_yaml
@@ -29,6 +30,8 @@ class Config(dict[str, Any]):
             raise FgdgError(f"the config {self.path} holds no settings", "give it sections such as model: and trainer:")
         if isinstance(content.get("config_format"), int):
             check_format("config", content["config_format"], self.path)
+        if content.get("config_format") == 1:
+            upgrade_config(content)
         super().__init__(content)
 
 

@@ -10,6 +10,7 @@ from fgdg.formats.earlier_runs import CHANGES, needs_then
 from fgdg.formats.results import Results
 from fgdg.methods import ERM, Method
 from fgdg.training.defaults import defaults
+from fgdg.training.recipes import Config
 
 FLAGS = {"config": "folder.yaml", "model.backbone": "convnet", "model.lr": 0.003, "figures.enabled": False}
 FLAGS |= {"data.image_size": 16, "data.batch_size": 12, "data.num_workers": 0, "trainer.max_epochs": 1}
@@ -80,3 +81,10 @@ def test_runs_from_before_a_default_changed_keep_a_row_of_their_own(trained, tmp
         (tmp_path / str(seed) / "results.json").write_text(json.dumps(content))
     assert Results.read(tmp_path / "0/results.json").settings["model.domains_apart"] == "false"
     assert sorted(fgdg.report(tmp_path).frame["settings"]) == ["model.domains_apart=false", "model.domains_apart=true"]
+
+
+@pytest.mark.parametrize(("version", "apart"), [(1, False), (2, None)])
+def test_a_saved_config_from_before_then_repeats_its_run(tmp_path, version, apart):
+    content = {"config_format": version, "model": {"class_path": "CORAL", "init_args": {"lr": 0.1}}}
+    (tmp_path / "config.yaml").write_text(json.dumps(content))
+    assert Config(tmp_path / "config.yaml")["model"]["init_args"].get("domains_apart") is apart
