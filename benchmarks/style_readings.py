@@ -30,14 +30,22 @@ def _between(low: Tensor, high: Tensor, draws: Tensor, least: float, most: float
 class ByChannel(HSSH):
     """A slope for each channel, over the batch. Each point is turned about its channel's centre."""
 
+    ends = (0.0, 1.0)
+
     def draw_styles(self, own: Style, batch: Style, uniform: Callable[..., Tensor]) -> Drawn:
         """As `HSSH.draw_styles`."""
         seen = style.slope(Style(batch.mu.T, batch.sigma.T)).atan()
-        turn = _between(seen.min(), seen.max(), uniform(*own.mu.shape), -math.pi / 2, math.pi / 2) - seen
+        turn = _between(*map(seen.quantile, self.ends), uniform(*own.mu.shape), -math.pi / 2, math.pi / 2) - seen
         mu, sigma = own.mu - batch.mu.mean(0), own.sigma - batch.sigma.mean(0)
         cos, sin = turn.cos() - 1, turn.sin()
         new_sigma = (own.sigma + sin * mu + cos * sigma).maximum(own.sigma / 10)
         return Style(own.mu + cos * mu - sin * sigma, new_sigma), {}
+
+
+class ByQuartiles(ByChannel):
+    """The same, with the quartiles of the channels' slopes in place of their extremes."""
+
+    ends = (0.25, 0.75)
 
 
 class ByPoint(HSSH):
@@ -67,6 +75,7 @@ READINGS = {
     "ERM": (ERM, {}),
     "image": (HSSH, {"new_style": "rotate"}),
     "channel": (ByChannel, {}),
+    "quartiles": (ByQuartiles, {}),
     "point": (ByPoint, {}),
     "afresh": (Afresh, {"stages": [1]}),
 }
