@@ -48,6 +48,12 @@ class ByQuartiles(ByChannel):
     ends = (0.25, 0.75)
 
 
+class Trimmed(ByChannel):
+    """The same, without the twentieth of the channels at each end."""
+
+    ends = (0.05, 0.95)
+
+
 class ByPoint(HSSH):
     """A slope σ/μ for each point, ranged over its channel's. Each point is turned about the origin."""
 
@@ -76,6 +82,7 @@ READINGS = {
     "image": (HSSH, {"new_style": "rotate"}),
     "channel": (ByChannel, {}),
     "quartiles": (ByQuartiles, {}),
+    "trimmed": (Trimmed, {}),
     "point": (ByPoint, {}),
     "afresh": (Afresh, {"stages": [1]}),
 }
