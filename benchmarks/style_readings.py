@@ -49,9 +49,9 @@ class ByQuartiles(ByChannel):
 
 
 class Trimmed(ByChannel):
-    """The same, without the twentieth of the channels at each end."""
+    """The same, with the central 95% of the channels."""
 
-    ends = (0.05, 0.95)
+    ends = (0.025, 0.975)
 
 
 class ByPoint(HSSH):
