@@ -49,9 +49,9 @@ class ByQuartiles(ByChannel):
 
 
 class Trimmed(ByChannel):
-    """The same, with the central 95% of the channels."""
+    """The same, with the central 98% of the channels."""
 
-    ends = (0.025, 0.975)
+    ends = (0.01, 0.99)
 
 
 class ByPoint(HSSH):
