@@ -1,4 +1,4 @@
-# HSSH against ERM on a small VMamba from random weights, from three digit sets to a fourth: fgdg sweep digits_vmamba.yaml
+# HSSH's Table 4 on a small VMamba from random weights, from three digit sets to a fourth: fgdg sweep digits_vmamba.yaml
 # docs/results.md describes the images and gives the figures. The optimiser is that of demo.yaml.
 format: 1
 flags:
@@ -17,6 +17,7 @@ flags:
   figures.enabled: false
 methods:
   ERM: {model: ERM}
+  Hallucination alone: {config: hssh/hallucination_only.yaml}
   HSSH: {model: HSSH}
   HSSH by spread: {config: methods/hssh_spread.yaml}
   HSSH by spread at reach 1: {config: methods/hssh_spread.yaml, model.reach: 1.0}

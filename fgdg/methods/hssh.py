@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fgdg.data import Batch, Needs
+from fgdg.errors import require, setting
 from fgdg.losses.hyperbolic import HyperbolicConsistency
 from fgdg.methods.base import Method, Step
 from fgdg.ops import style
@@ -35,9 +36,10 @@ class HSSH(Method):
         stages: The stages whose output is restyled, counted from 1. By default all, also where there are fewer.
         curvature: The c of the Poincaré ball.
         hmc_weight: The λ of Eq. 10.
-        slopes: Fit a slope to each `image`, or one to the `batch`, as Eq. 2 is printed.
-        new_style: `rotate` an image's styles to the new slope, or put them on the new `line`. `spread` is not the
-            paper's: it moves them along the directions in which the batch's images differ, by `reach`.
+        slopes: With `rotate` or `line`, fit a slope to each `image`, or one to the `batch`, as Eq. 2 is printed.
+        new_style: `channels` fits a slope to each channel, and turns each of its points to a new one. `rotate` turns
+            all of an image's points together, and `line` puts them on the new line. `spread` is not the paper's: it
+            moves them along the directions in which the batch's images differ, by `reach`.
         literal_ball: Take Eq. 6-7 as printed. The distance then saturates on real features.
         restyled_batch_norm: Let the restyled stream move BatchNorm's running statistics.
         reach: With `spread`, how far each stage moves a style, in units of the spread between the batch's images.
@@ -51,7 +53,7 @@ class HSSH(Method):
         curvature: float = 0.1,
         hmc_weight: float = 0.5,
         slopes: Literal["image", "batch"] = "image",
-        new_style: Literal["rotate", "line", "spread"] = "rotate",
+        new_style: Literal["channels", "rotate", "line", "spread"] = "channels",
         literal_ball: bool = False,
         restyled_batch_norm: bool = False,
         reach: float = 0.25,
@@ -59,6 +61,10 @@ class HSSH(Method):
     ) -> None:
         super().__init__(**kwargs)
         self.check_ranges(curvature="(0, inf)", hmc_weight="[0, inf)", reach="[0, inf)")
+        if new_style == "channels":
+            require(
+                slopes == "image", "model.slopes", slopes, f"left out, or {setting('model.new_style', 'rotate')} given"
+            )
         if tuple(stages) == _EVERY_STAGE:
             stages = _EVERY_STAGE[: len(self.backbone.widths) or None]
         self.stages = self.checked_stages(stages, "model.stages")
@@ -113,6 +119,12 @@ class HSSH(Method):
         if self.new_style == "spread":
             new = style.scatter(own, batch, uniform(len(own.mu), len(batch.mu)), self.reach)
             return new, {"reach": style.reach_of(own, new, batch)}
+        if self.new_style == "channels":
+            angles = style.channel_angles(batch)
+            low, high = style.widen_angles(angles)
+            new = style.turn_channels(own, batch, low.lerp(high, uniform(*own.mu.shape)) - angles)
+            figures = {"degrees_min": low.rad2deg(), "degrees_max": high.rad2deg()}
+            return new, figures | {"reach": style.reach_of(own, new, batch)}
         pooled_slope = style.slope(batch, pooled=True)
         seen = style.slope(batch) if self.slopes == "image" else pooled_slope
         low, high = style.widen(seen)

@@ -11,6 +11,8 @@ from torch import Tensor
 
 _EPS = 1e-6
 _SIGMA_FLOOR = 0.1
+_OUTLYING = 0.01
+"""The share of the channels at each end that a range of slopes leaves out. Those with a steady μ can have any slope."""
 
 
 class Style(NamedTuple):
@@ -43,10 +45,23 @@ def widen(slopes: Tensor) -> tuple[Tensor, Tensor]:
 
 def rotate(style: Style, slopes: Tensor) -> Style:
     """Turn each image's cloud about its centroid, from its own slope to `slopes` (B)."""
-    angle = (slopes.atan() - slope(style).atan())[:, None]
-    mu, sigma = _centred(style)
-    cos, sin = angle.cos() - 1, angle.sin()
-    return Style(style.mu + cos * mu - sin * sigma, _floored(style.sigma + sin * mu + cos * sigma, style))
+    return _turned(style, _centred(style), (slopes.atan() - slope(style).atan())[:, None])
+
+
+def channel_angles(batch: Style) -> Tensor:
+    """Eq. 2 for each channel by itself, over the images of `batch` (N, C), as the angles (C) of those slopes."""
+    return slope(Style(batch.mu.T, batch.sigma.T)).atan()
+
+
+def widen_angles(angles: Tensor) -> tuple[Tensor, Tensor]:
+    """The range of `angles` (C) without its outliers, widened as far as the vertical."""
+    low, high = widen(torch.stack([angles.quantile(_OUTLYING), angles.quantile(1 - _OUTLYING)]))
+    return low.clamp_min(-math.pi / 2), high.clamp_max(math.pi / 2)
+
+
+def turn_channels(style: Style, batch: Style, turns: Tensor) -> Style:
+    """Turn each point (B, C) by its angle in `turns`, about the mean of its channel in `batch` (N, C)."""
+    return _turned(style, Style(style.mu - batch.mu.mean(0), style.sigma - batch.sigma.mean(0)), turns)
 
 
 def onto_line(style: Style, slopes: Tensor) -> Style:
@@ -83,6 +98,13 @@ def restyle(maps: Tensor, old: Style, new: Style) -> Tensor:
     scale = new.sigma / old.sigma
     shift = new.mu - scale * old.mu
     return torch.addcmul(shift[..., None, None], maps, scale[..., None, None]).to(maps.dtype)
+
+
+def _turned(style: Style, offsets: Style, angle: Tensor) -> Style:
+    """`offsets` are the points' places as seen from the centre of the turn."""
+    mu, sigma = offsets
+    cos, sin = angle.cos() - 1, angle.sin()
+    return Style(style.mu + cos * mu - sin * sigma, _floored(style.sigma + sin * mu + cos * sigma, style))
 
 
 def _centred(style: Style) -> Style:

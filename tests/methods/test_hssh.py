@@ -1,5 +1,6 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
 import yaml
@@ -26,7 +27,7 @@ def batch_of(size, task=TASK):
 
 @pytest.mark.parametrize("stages", [(1, 2, 3, 4), (2,), (1, 3)])
 def test_the_step_is_two_separate_passes_and_equation_10(stages):
-    method, batch = build(stages=stages, hmc_weight=0.3), batch_of(6)
+    method, batch = build(stages=stages, hmc_weight=0.3, new_style="rotate"), batch_of(6)
     method.generator.manual_seed(1)
     terms = method.step(batch).terms
 
@@ -44,6 +45,26 @@ def test_the_step_is_two_separate_passes_and_equation_10(stages):
         expected[name] = cross_entropy(method.head(method.backbone.pool(features)), batch.fine)
     expected["hmc"] = 0.3 * method.consistency(*maps.values(), batch.fine // 2)
     torch.testing.assert_close(terms, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_each_point_is_turned_about_its_channel_s_mean_to_a_slope_of_the_widened_range():
+    mu, draws = torch.randn(16, 50), torch.rand(16, 50)
+    own = style.Style(mu, 9 + 0.3 * torch.rand(50) * mu + 0.05 * torch.randn(16, 50))
+    new, figures = build("convnet").draw_styles(own, own, lambda *_: draws)
+
+    points = own.mu.numpy() + 1j * own.sigma.numpy()
+    angles = np.arctan([np.polyfit(channel.real, channel.imag, 1)[0] for channel in points.T])
+    low, high = np.quantile(angles, [0.01, 0.99])
+    drawn = 2 * low - high + 3 * (high - low) * draws.numpy()
+    expected = points.mean(0) + (points - points.mean(0)) * np.exp(1j * (drawn - angles))
+    np.testing.assert_allclose(new.mu.numpy() + 1j * new.sigma.numpy(), expected, atol=1e-4)
+    assert figures["degrees_max"] == pytest.approx(np.degrees(2 * high - low), abs=0.01)
+
+
+def test_the_default_moves_a_vmamba_s_styles_many_times_as_far_as_turning_whole_images_does():
+    batch = batch_of(16)
+    default, whole = (build(**own).step(batch).stats["stage3/reach"] for own in ({}, {"new_style": "rotate"}))
+    assert default > max(0.3, 2 * whole)
 
 
 def test_without_coarse_labels_the_fine_ones_form_the_pairs():
@@ -68,7 +89,7 @@ def test_the_spread_form_moves_styles_by_its_reach():
     torch.testing.assert_close(still["cls_restyled"], still["cls"])
 
 
-@pytest.mark.parametrize("new_style", ["rotate", "spread"])
+@pytest.mark.parametrize("new_style", ["channels", "rotate", "spread"])
 def test_a_batch_of_one_has_finite_gradients(new_style):
     method = build(new_style=new_style)
     sum(method.step(batch_of(1)).terms.values()).backward()

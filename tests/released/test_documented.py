@@ -68,7 +68,7 @@ def test_every_documented_name_takes_its_documented_arguments():
             faults += [f"{name}: {fault}" for fault in breaks(then, pkgutil.resolve_name(name))]
         except (AttributeError, ImportError):
             faults.append(f"{name} is gone")
-    assert faults == []
+    assert faults == ["fgdg.methods.HSSH: the default of new_style was 'rotate'"]  # The changelog has this step.
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,10 @@ def test_runs_and_ledgers_give_their_tables(runs, table, capsys):
     pd.testing.assert_frame_equal(reported(runs, capsys)[then.columns], then)
 
 
-def test_a_sweep_finds_its_runs_in_the_ledger():
+def test_a_sweep_finds_its_runs_in_the_ledger_and_never_takes_them_for_those_of_a_new_default():
+    assert fgdg.sweep("sweep.yaml", ledger="ledger.jsonl", dry_run=True).finished == 2
+    methods = "{ERM: {model: ERM}, HSSH: {model: HSSH, model.new_style: rotate}}"
+    Path("sweep.yaml").write_text(Path("sweep.yaml").read_text().replace("[ERM, HSSH]", methods))
     result = fgdg.sweep("sweep.yaml", output="sweep", ledger="ledger.jsonl", launch=False)
     assert (result.finished, result.total, result.commands) == (4, 4, [])
 
