@@ -40,22 +40,40 @@ class Section:
     about: str
     validation: bool = False
     """Whether a last column has the average on source validation."""
+    averaged: bool = True
+    """Whether a mean of the columns says anything. If not, each has its own Δ."""
 
 
 SECTIONS = [
     Section(
-        "birds",
-        "Birds",
-        "Each model trains on one of CUB and NABirds and is tested on the other. It is a ResNet-18 at 128 pixels, "
-        "trained for 8 epochs in `bf16-mixed`. All methods share Adam and its rate, except the row "
-        "that has the SGD of FSDG's authors.",
+        "birds_table4",
+        "HSSH on the birds",
+        "These are the rows of the HSSH paper's Table 4: the backbone alone, with hallucination, and with the "
+        "hyperbolic term too. The published gains, on other data, are 1.39 and 2.56. A ResNet-18 trains on NABirds at "
+        "96 pixels, for 8 epochs in float32, and is tested on CUB.",
         validation=True,
     ),
     Section(
-        "birds_fsdg",
-        "FSDG with its own optimiser",
-        "These are the birds again, with the SGD of FSDG's authors and torchvision's weights. All else is as above.",
-        validation=True,
+        "digits_vmamba",
+        "HSSH on a VMamba",
+        "These are the same three rows, and [other forms of the hallucination](hssh.md#other-forms). A small VMamba "
+        "trains from random weights on MNIST, SVHN and USPS at 48 pixels, for 8 epochs in float32. "
+        "It is tested on MNIST-M, whose digits are drawn on colour photographs.",
+    ),
+    Section(
+        "hssh_reach",
+        "The reach of HSSH's styles",
+        "This chooses the reach of [HSSH's spread form](hssh.md#other-forms). Each of three sources is "
+        "left out in turn, and MNIST-M is never read. The model is `convnet` from random weights at 32 pixels, trained "
+        "for 5 epochs in `bf16-mixed`.",
+    ),
+    Section(
+        "pacs_sketch",
+        "PACS's sketches",
+        "A ResNet-18 trains on the other three domains with FACT's optimiser and augmentation, at 112 pixels in "
+        "float32. A batch has 8 images, a quarter of FACT's. The rate falls tenfold after four fifths of either "
+        "length. The published gains, at 224 pixels and about 21,000 steps, are 9.7 for FACT and 13.7 for FACT-DML.",
+        averaged=False,
     ),
     Section(
         "pacs_224",
@@ -66,42 +84,17 @@ SECTIONS = [
         "DeepAll is the papers' name for ERM. FACT-DML's published average is as printed; its cells average 88.11.",
     ),
     Section(
-        "plant_disease",
-        "Plant diseases",
-        "Each model trains on laboratory or on field photographs of leaves, and is tested on the others. The recipe is "
-        "that of the birds: a ResNet-18 at 128 pixels, trained for 8 epochs in `bf16-mixed`.",
-    ),
-    Section(
-        "digits_vmamba",
-        "HSSH on a VMamba",
-        "A small VMamba trains from random weights on MNIST, SVHN and USPS at 48 pixels, for 8 epochs in float32. "
-        "It is tested on MNIST-M, whose digits are drawn on colour photographs.",
-    ),
-    Section(
-        "hssh_reach",
-        "The reach of HSSH's styles",
-        "This chooses the reach of [HSSH's spread form](hssh.md#the-spread-form). Each of three sources is "
-        "left out in turn, and MNIST-M is never read. The model is `convnet` from random weights at 32 pixels, trained "
-        "for 5 epochs in `bf16-mixed`.",
-    ),
-    Section(
-        "domainbed_digits",
-        "DomainBed's protocol on the digits",
-        "This is [DomainBed's protocol](sweeps.md#domainbeds-protocol) cut down to ERM on `convnet` at 16 pixels, "
-        "with one seed, two draws and 100 steps. It shows the three rules at work, and is too short to rank them.",
-    ),
-    Section(
-        "digits_rivals",
-        "The other methods on the digits",
-        "Each method trains `convnet` from random weights on MNIST, SVHN and USPS at 16 pixels, for 240 steps in "
-        "`bf16-mixed`. This shows whether it learns, and is too short to rank the methods.",
+        "birds",
+        "Other methods on the birds",
+        "Each model trains on one of CUB and NABirds and is tested on the other. It is a ResNet-18 at 128 pixels, "
+        "trained for 8 epochs in `bf16-mixed`. All methods share Adam and its rate, except the row "
+        "that has the SGD of FSDG's authors.",
         validation=True,
     ),
     Section(
-        "scenes_rivals",
-        "The other methods on aerial scenes",
-        "These methods need a pretrained transformer or coarse labels. Each trains on RESISC45 at 56 pixels, for 4 "
-        "epochs in `bf16-mixed`. This shows whether it learns, and is too short to rank the methods.",
+        "birds_fsdg",
+        "FSDG with its own optimiser",
+        "These are the birds again, with the SGD of FSDG's authors and torchvision's weights. All else is as above.",
         validation=True,
     ),
 ]
@@ -135,24 +128,29 @@ def _section(section: Section, plan: SweepPlan) -> str:
         f"## {section.title}\n",
         f"```sh\nfgdg sweep {section.sweep}.yaml\n```\n",
         textwrap.fill(f"{section.about} {made}", 130, break_on_hyphens=False) + "\n",
-        *(_table(table, section.validation) for table in tabulate(runs, Question())),
+        *(_table(table, section) for table in tabulate(runs, Question())),
     ]
     return "\n".join(parts)
 
 
-def _table(table: Table, validation: bool) -> str:
+def _table(table: Table, section: Section) -> str:
     layout = lay_out_table(table)
-    if validation:
+    if not section.averaged:
+        kept = [place for place, name in enumerate(layout.header) if not name.startswith(("Avg", "Δ"))]
+        for cells in (layout.header, *layout.blocks[0][1]):
+            cells[:] = [cells[place] for place in kept]
+        layout.notes[:] = [note for note in layout.notes if not note.startswith("Δ is")]
+    if section.validation:
         layout.header.append("Source validation")
         for cells, row in zip(layout.blocks[0][1], table.rows, strict=True):
             cells.append(f"{fmean(fmean(seeds.values()) for seeds in row.validation.values()):.2f}")
     notes = [note for note in layout.notes if not note.startswith(_SAID_ONCE)]
-    notes += filter(None, (_by_target(table, row) for row in table.rows if not row.average))
+    notes += filter(None, (_by_target(table, row) for row in table.rows if not (row.average and section.averaged)))
     return markdown_of(layout._replace(caption=layout.caption[0].upper() + layout.caption[1:], notes=notes))
 
 
 def _by_target(table: Table, row: Row) -> str:
-    """The Δ of a row that lacks a target, and so has no average."""
+    """A row's Δ in each column."""
     found = {column: one for column in table.columns if (one := table.difference(row, column))}
     gains = ", and ".join(f"{gain_of(one, 1)} on {column}" for column, one in found.items())
     bases = dict.fromkeys(BASES[one.basis] for one in found.values() if one.basis)

@@ -25,13 +25,13 @@ def test_no_record_has_fallen_out_of_its_table():
         assert recorded == results.plan_of(section, LEDGER).recorded.keys(), section.sweep
 
 
-def plant_section(**scores):
-    """What the page says of the plant diseases, if these methods have one run each, on the field."""
-    section = next(one for one in results.SECTIONS if one.sweep == "plant_disease")
+def birds_section(**scores):
+    """What the page says of the birds, if these methods have one run each, on NABirds."""
+    section = next(one for one in results.SECTIONS if one.sweep == "birds")
     plan, entries = results.plan_of(section, EMPTY), []
     for method, score in scores.items():
-        content = {"method": method, "backbone": "b", "sources": ["lab"], "selection": "source_val", "val": {"top1": 1}}
-        content |= {"targets": {"field": {"top1": score}}, "hardware": "an abacus", "versions": {"torch": "2+cpu"}}
+        content = {"method": method, "backbone": "b", "sources": ["cub"], "selection": "source_val", "val": {"top1": 1}}
+        content |= {"targets": {"nabirds": {"top1": score}}, "hardware": "an abacus", "versions": {"torch": "2+cpu"}}
         run = next(run for run in plan.runs if run.method == method)
         entries.append(Entry.of(section.sweep, plan, run, Results(content)))
     page = results.rewritten(PAGE, Ledger(results.LEDGER, entries))
@@ -39,15 +39,15 @@ def plant_section(**scores):
 
 
 def test_a_table_appears_with_its_first_record_and_shows_only_what_was_run():
-    assert not plant_section()
-    table = plant_section(ERM=0.4321)
+    assert not birds_section()
+    table = birds_section(ERM=0.4321)
     assert "| ERM | b | 43.21 | – | – | 1 |" in table
-    assert "has 1 of this sweep's 18 runs. Hardware: an abacus, with torch 2." in table
+    assert "has 1 of this sweep's 84 runs. Hardware: an abacus, with torch 2." in table
     assert "HSSH" not in table
 
 
 def test_a_method_that_lacks_a_target_is_compared_on_those_that_it_has():
-    assert "HSSH's Δ is −2.50 on field." in plant_section(ERM=0.4, HSSH=0.375)
+    assert "HSSH's Δ is −2.50 on nabirds." in birds_section(ERM=0.4, HSSH=0.375)
 
 
 def test_each_run_names_its_commit_and_hardware_and_no_path():

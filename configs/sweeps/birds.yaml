@@ -19,6 +19,7 @@ methods:
   FACT-DML: {model: FACTDML}
   Hallucination alone: {config: hssh/hallucination_only.yaml}
   HSSH: {model: HSSH}
+  HSSH by rotate: {model: HSSH, model.new_style: rotate}
   HSSH by spread: {config: methods/hssh_spread.yaml}
   HSSH + plug-in: {model: HSSH, config: dml/plugin.yaml}
 tasks: [nabirds, cub]

@@ -19,6 +19,7 @@ methods:
   ERM: {model: ERM}
   Hallucination alone: {config: hssh/hallucination_only.yaml}
   HSSH: {model: HSSH}
+  HSSH by rotate: {model: HSSH, model.new_style: rotate}
   HSSH by spread: {config: methods/hssh_spread.yaml}
   HSSH by spread at reach 1: {config: methods/hssh_spread.yaml, model.reach: 1.0}
 tasks: [mnist_m]

@@ -1,5 +1,5 @@
 # DomainBed's protocol at a size that a CPU finishes in minutes: fgdg sweep domainbed_digits.yaml
-# docs/results.md describes the images and gives the figures. domainbed.yaml has the whole protocol.
+# docs/results.md describes the images. domainbed.yaml has the whole protocol.
 format: 1
 flags:
   data: DigitsDG

@@ -17,7 +17,6 @@ flags:
   figures.enabled: false
 methods:
   ERM: {model: ERM}
-  HSSH: {model: HSSH}
   Reach 0.25: {model: HSSH, model.new_style: spread, model.reach: 0.25}
   Reach 0.5: {model: HSSH, model.new_style: spread, model.reach: 0.5}
   Reach 1: {model: HSSH, model.new_style: spread, model.reach: 1}

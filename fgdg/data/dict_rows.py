@@ -1,5 +1,6 @@
 """Datasets whose rows are dicts, as Hugging Face's are, as the Datasets of (image, label) of each domain."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -65,6 +66,10 @@ def by_domain(datasets: Mapping[str, Any]) -> dict[str, Any]:
         whole = pd.concat(tables, ignore_index=True)
         if whole["domain"].isna().any():
             raise FgdgError("some rows of the Dataset have no domain", "give each row one, or remove the column")
+        whole["domain"] = whole["domain"].map(str)
+        twice = sorted(found.keys() & set(whole["domain"]))
+        if twice:
+            raise FgdgError(f"two Datasets of different kinds have the domain {listing(twice)}", "rename one")
         whole["split"] = whole["split"].fillna("").map(_split)
         found |= {str(domain): DictRows(images, rows) for domain, rows in whole.groupby("domain", sort=False)}
     return found
@@ -98,13 +103,19 @@ def _table(dataset: Any, columns: list[str]) -> pd.DataFrame:
     """Those columns, with names for a `ClassLabel`'s numbers. No image of a Hugging Face Dataset is decoded."""
     if not is_from_hub(dataset):
         rows = (dataset[place] for place in range(len(dataset)))
-        return pd.DataFrame([[row.get(column) for column in columns] for row in rows], columns=columns, dtype=object)
+        cells = [[_plain(row.get(column)) for column in columns] for row in rows]
+        return pd.DataFrame(cells, columns=columns, dtype=object)
     values = dataset.with_format(None).select_columns(columns)[:]
     for column in columns:
         names = getattr(dataset.features[column], "names", None)
         if names:  # The number -1 stands for no label.
             values[column] = [None if number is None or number < 0 else names[number] for number in values[column]]
     return pd.DataFrame(values, dtype=object)
+
+
+def _plain(value: Any) -> Any:
+    """A tensor of one number as that number."""
+    return value.item() if math.prod(getattr(value, "shape", [0])) == 1 else value
 
 
 def _split(name: Any) -> str:

@@ -85,6 +85,7 @@ class Checkpoint:
 
         The run's validation scores are those of the old head, and go.
         """
+        counts["by_tent"] = self.is_by_tent or counts.get("method") == "tent"
         self.record.update(adaptation=counts, taught=self.record.get("taught", "") + taught, val=None)
 
     @classmethod
@@ -139,6 +140,11 @@ class Checkpoint:
     def record(self) -> dict[str, Any]:
         """The section `fgdg`."""
         return self.content["fgdg"]
+
+    @property
+    def is_by_tent(self) -> bool:
+        """Whether adapting has ever changed its backbone."""
+        return self.record.get("adaptation", {}).get("by_tent", False)
 
     @property
     def weights(self) -> dict[str, Tensor]:

@@ -28,7 +28,8 @@ CHANGES = {
     "MMD": [_APART],
     "VREx": [Change("vrex_start", 0.1, None)],
 }
-CHANGED_SETTINGS = {f"model.{change.argument}" for changes in CHANGES.values() for change in changes}
+CHANGED_SETTINGS = {f"model.{change.argument}": change.then for changes in CHANGES.values() for change in changes}
+"""Their earlier values by name, which hold for a user's subclass too."""
 
 _PER_DOMAIN = (
     *("ATSRL", "CCSA", "EpiFCR", "EQRM", "Fish", "Fishr", "IRM", "L2AOT", "MASF", "MetaReg", "MLDG", "MMD", "MMDAAE"),
@@ -52,7 +53,11 @@ def upgrade_config(content: dict[str, Any]) -> None:
 def spelt_out(typed: Mapping[str, str], stored: bool) -> dict[str, str]:
     """A sweep's settings, with each default that has changed. A `stored` run that lacks one had the earlier value."""
     changes = _changes_of(typed.get("model", ""))
-    return {f"model.{one.argument}": as_text(one.then if stored else one.now) for one in changes} | dict(typed)
+    spelt = {f"model.{one.argument}": as_text(one.then if stored else one.now) for one in changes} | dict(typed)
+    for name in (f"model.{one.argument}" for one in changes):
+        if name.endswith("_start") and spelt[name] != "null":  # The share takes the place of the steps.
+            spelt.pop(name.replace("_start", "_steps"), None)
+    return spelt
 
 
 def needs_then(method: str, arguments: Mapping[str, Any]) -> Makeup:

@@ -107,7 +107,7 @@ class Results:
         sections = dict(self.content.get("settings", {}))
         for name in ("model", "data"):
             sections[name] = (sections.get(name) or {}).get("arguments", {})
-        sections["model"] = arguments_then(self._model.get("name", ""), sections["model"])
+        sections["model"] = {"tune": "all"} | arguments_then(self._model.get("name", ""), sections["model"])
         flat = flatten(sections) | {"model.backbone": self["backbone"], "data.selection": self["selection"]}
         return {
             name: as_text(value)

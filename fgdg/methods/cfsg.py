@@ -38,6 +38,13 @@ class CFSG(FSDG):
         self.training_head = nn.ParameterDict({"bias": self.head.bias.detach().clone()})
         self.head.bias.requires_grad_(False).zero_()
 
+    def on_train_start(self) -> None:
+        """A head that came from a checkpoint may have a bias."""
+        super().on_train_start()
+        if self.global_step == 0 and self.head.bias.any():
+            self.training_head["bias"].detach().copy_(self.head.bias)
+            self.head.bias.zero_()
+
     def training_logits(self, pooled: Tensor) -> Tensor:
         """Those of the plain head."""
         return self.head(pooled) + self.training_head["bias"]

@@ -6,7 +6,10 @@ from fgdg.data import Batch, Needs
 from fgdg.losses.risks import domain_risks, risk_quantile
 from fgdg.methods.base import Phase, Step
 from fgdg.methods.base.domains_apart import WithDomainsApart
+from fgdg.methods.base.optimisers import Wait
 from fgdg.ops.domains import mean_of
+
+_STEPS = 2500
 
 
 class EQRM(WithDomainsApart):
@@ -26,17 +29,19 @@ class EQRM(WithDomainsApart):
         eqrm_quantile: float = 0.75,
         eqrm_start: float | None = None,
         eqrm_lr: float = 1e-6,
-        eqrm_steps: int = 2500,
+        eqrm_steps: int = _STEPS,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.check_ranges(eqrm_quantile="(0, 1)", eqrm_start="[0, inf)", eqrm_steps="[0, inf)", eqrm_lr="(0, inf)")
         self.quantile, self.eqrm_lr = eqrm_quantile, eqrm_lr
-        self.wait = eqrm_steps, eqrm_start
+        self.wait = Wait.checked("eqrm", eqrm_steps, eqrm_start, _STEPS)
 
     def phases(self) -> dict[str, Phase]:
         """The burn-in, and then the quantile at its own rate."""
-        later = Phase(self.start_of(*self.wait), fresh_optimiser=True, lr_scale=self.eqrm_lr / self.hparams["lr"])
+        later = Phase(
+            self.wait.share_of(self.total_steps), fresh_optimiser=True, lr_scale=self.eqrm_lr / self.hparams["lr"]
+        )
         return {"burn_in": Phase(0), "quantile": later}
 
     def step(self, batch: Batch) -> Step:

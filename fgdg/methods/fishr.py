@@ -8,8 +8,11 @@ from torch.nn.functional import cross_entropy, pad
 
 from fgdg.data import Batch, Needs
 from fgdg.methods.base import Method, Phase, Step
+from fgdg.methods.base.optimisers import Wait
 from fgdg.ops.domains import mean_of, members_of
 from fgdg.ops.ranks import gather, gather_all
+
+_STEPS = 1500
 
 
 class Fishr(Method):
@@ -30,19 +33,19 @@ class Fishr(Method):
         fishr_weight: float = 1000.0,
         fishr_start: float | None = None,
         fishr_decay: float = 0.95,
-        fishr_steps: int = 1500,
+        fishr_steps: int = _STEPS,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.check_ranges(fishr_weight="[0, inf)", fishr_start="[0, inf)", fishr_steps="[0, inf)", fishr_decay="[0, 1)")
         self.fishr_weight, self.fishr_decay = fishr_weight, fishr_decay
-        self.wait = fishr_steps, fishr_start
+        self.wait = Wait.checked("fishr", fishr_steps, fishr_start, _STEPS)
         shape = len(self.task.sources), len(self.task.classes), self.backbone.num_features + 1
         self.register_buffer("running_variances", torch.zeros(shape))
 
     def phases(self) -> dict[str, Phase]:
         """Adam's moments do not suit the jump in the loss. With one source there is none."""
-        later = Phase(self.start_of(*self.wait), fresh_optimiser=len(self.task.sources) > 1)
+        later = Phase(self.wait.share_of(self.total_steps), fresh_optimiser=len(self.task.sources) > 1)
         return {"plain": Phase(0), "penalty": later}
 
     def step(self, batch: Batch) -> Step:

@@ -40,6 +40,10 @@ class GMoE(Method):
         check_backbone("GMoE", self.own_needs, self.backbone, True)
         refuse_compiling("GMoE", self.hparams["compile"])
         require(not self.hparams["freeze_backbone"], "model.freeze_backbone", "true", "false, since GMoE changes it")
+        tune = self.hparams["tune"]
+        require(
+            tune in ("all", "lora"), "model.tune", tune, "all or lora, since GMoE's experts lie in earlier blocks too"
+        )
         self.weight = gmoe_weight
         blocks: list[Any] = list(self.backbone.transformer_blocks())
         for depth, block in enumerate(blocks):

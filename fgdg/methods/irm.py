@@ -7,8 +7,11 @@ from torch import Tensor
 from fgdg.data import Batch, Needs
 from fgdg.losses.risks import domain_risks
 from fgdg.methods.base import Method, Phase, Step
+from fgdg.methods.base.optimisers import Wait
 from fgdg.ops.domains import domain_means, mean_of, members_of
 from fgdg.ops.ranks import gather
+
+_STEPS = 500
 
 
 class IRM(Method):
@@ -23,16 +26,16 @@ class IRM(Method):
     own_needs = Needs(batches="per_domain")
 
     def __init__(
-        self, irm_weight: float = 100.0, irm_start: float | None = None, irm_steps: int = 500, **kwargs: Any
+        self, irm_weight: float = 100.0, irm_start: float | None = None, irm_steps: int = _STEPS, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.check_ranges(irm_weight="[0, inf)", irm_start="[0, inf)", irm_steps="[0, inf)")
         self.irm_weight = irm_weight
-        self.wait = irm_steps, irm_start
+        self.wait = Wait.checked("irm", irm_steps, irm_start, _STEPS)
 
     def phases(self) -> dict[str, Phase]:
         """Adam's moments do not suit the jump in the loss."""
-        return {"mild": Phase(0), "full penalty": Phase(self.start_of(*self.wait), fresh_optimiser=True)}
+        return {"mild": Phase(0), "full penalty": Phase(self.wait.share_of(self.total_steps), fresh_optimiser=True)}
 
     def step(self, batch: Batch) -> Step:
         """The mean risk, and the penalty, which can be negative."""

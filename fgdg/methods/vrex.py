@@ -5,7 +5,10 @@ from typing import Any
 from fgdg.data import Batch, Needs
 from fgdg.losses.risks import domain_risks
 from fgdg.methods.base import Method, Phase, Step
+from fgdg.methods.base.optimisers import Wait
 from fgdg.ops.domains import mean_of
+
+_STEPS = 500
 
 
 class VREx(Method):
@@ -20,16 +23,16 @@ class VREx(Method):
     own_needs = Needs(erm_on_one_domain=True, batches="per_domain")
 
     def __init__(
-        self, vrex_weight: float = 10.0, vrex_start: float | None = None, vrex_steps: int = 500, **kwargs: Any
+        self, vrex_weight: float = 10.0, vrex_start: float | None = None, vrex_steps: int = _STEPS, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         self.check_ranges(vrex_weight="[0, inf)", vrex_start="[0, inf)", vrex_steps="[0, inf)")
         self.vrex_weight = vrex_weight
-        self.wait = vrex_steps, vrex_start
+        self.wait = Wait.checked("vrex", vrex_steps, vrex_start, _STEPS)
 
     def phases(self) -> dict[str, Phase]:
         """Adam's moments do not suit the jump in the loss. With one source there is none."""
-        later = Phase(self.start_of(*self.wait), fresh_optimiser=len(self.task.sources) > 1)
+        later = Phase(self.wait.share_of(self.total_steps), fresh_optimiser=len(self.task.sources) > 1)
         return {"mild": Phase(0), "full penalty": later}
 
     def step(self, batch: Batch) -> Step:

@@ -159,8 +159,7 @@ def _notes(table: Table, rules: list[str], differences: list[Difference | None])
 def _beside_the_method(row: Row, baseline: str) -> Iterator[str]:
     """What else than the method its Δ would measure."""
     if row.unmatched:
-        flags = " ".join(setting(name, value) for name, value in sorted(row.unmatched.items()))
-        yield f"{name_of(row)} has no Δ, since {baseline} had other batches. Give both {flags}."
+        yield f"{name_of(row)} has no Δ, since {baseline} had other batches. Run both with {describe(row.unmatched)}."
     if differences := row.differences():
         yield f"{name_of(row)} also differs from {name_of(row.baseline)} in {listing(differences, 8)}."
     if row.baseline and any(record.results.needs is None for record in row.records.values()):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fgdg.errors import FgdgError, listing
+from fgdg.formats.earlier_runs import CHANGED_SETTINGS
 from fgdg.formats.ledger import Ledger
 from fgdg.formats.results import RESULTS, Results
 from fgdg.formats.sweep_plan import PLAN, PlannedRun, SweepPlan
@@ -127,7 +128,7 @@ def _forget_added_settings(records: list[Record]) -> None:
         # A group of settings that is off, such as `model.plugin: null`, does not lack its members.
         added = {name for name in frozenset().union(*known) if any(names.isdisjoint(_lineage(name)) for names in known)}
         for record in group:
-            for name in added - record.run.point.keys():
+            for name in added - record.run.point.keys() - CHANGED_SETTINGS.keys():
                 if record.results.is_default(name):
                     record.settings.pop(name, None)
 

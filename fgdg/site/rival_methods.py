@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from fgdg.errors import require
+from fgdg.evaluation.outputs import Head
 from fgdg.evaluation.t3a import t3a_head
 from fgdg.model.model import Model
 from fgdg.model.tent import minimise_entropy
@@ -21,7 +22,11 @@ def by_tent(given: Model, images: Sequence[Any], batch_size: int) -> tuple[Model
     require(batch_size >= 2, "batch_size", batch_size, "at least 2 for Tent")
     model = copy.deepcopy(given, {id(given.reference): None})
     count = minimise_entropy(model, images, batch_size)
-    log.info("Tent changes the backbone, so its model gives no statuses until `fgdg calibrate` has seen the sources")
+    head = model.linear_head
+    assert head is not None
+    model.set_head(Head(*(values / (model.temperature or 1) for values in head)))
+    model.temperature = None  # Lowering the entropy undoes a calibration.
+    log.info("Tent changes the backbone, so its model is not calibrated and gives no statuses")
     return model, count
 
 

@@ -29,6 +29,7 @@ def with_baselines(asked: SweepFile, overrides: Layer) -> Matched:
     plain = [name for name, own in settings.items() if own.get("model") == _BASELINE and not _has_plugin(own)]
     plain.sort(key=lambda name: name != _BASELINE)
     rows: dict[str, Layer] = {}
+    own_flags = {}
     added = {}
     for method, own in settings.items():
         alike = [name for name in plain if settings[name].get("model.backbone") == own.get("model.backbone")]
@@ -40,11 +41,11 @@ def with_baselines(asked: SweepFile, overrides: Layer) -> Matched:
         if flags and wanted != Makeup.of_settings(Makeup(), own):
             name = added[method, baseline] = f"{baseline} ({_described(flags)})"
             rows[name] = asked.methods[baseline].under(Layer(flags=flags))
-    if not rows:
-        return Matched(jobs, added)
-    return Matched(
-        lay_out(replace(asked, methods=asked.methods | rows | asked.methods), overrides, preflight.roles), added
-    )
+            own_flags[name] = flags
+    if rows:
+        jobs = lay_out(replace(asked, methods=asked.methods | rows | asked.methods), overrides, preflight.roles)
+    # A method's needs overrule the overrides, and so must those of its baseline.
+    return Matched([replace(job, flags=job.flags | own_flags.get(job.method, {})) for job in jobs], added)
 
 
 def _needs(job: SweepJob, settings: dict[str, str]) -> Makeup:

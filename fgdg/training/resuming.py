@@ -8,6 +8,7 @@ from typing import Any
 from fgdg.data import DomainData
 from fgdg.errors import FgdgError, as_text, setting
 from fgdg.formats.checkpoint import Checkpoint
+from fgdg.formats.earlier_runs import CHANGED_SETTINGS
 from fgdg.formats.files import plain
 from fgdg.formats.settings import TRAINER_SETTINGS, fixed_on_resume, flatten
 from fgdg.methods import Method
@@ -62,13 +63,14 @@ def check_resumable(checkpoint: Checkpoint, model: Method, data: DomainData, set
 def reset_new_arguments(
     section: str, arguments: dict[str, Any], stored: Mapping[str, Any] | None, defaults: Mapping[str, Any]
 ) -> None:
-    """Give each argument that did not exist when a run began its default, which is what the run was trained with."""
+    """Give each argument that did not exist when a run began the value that the run was trained with."""
     began = stored["arguments"] if stored else arguments
     for name in sorted(arguments.keys() & defaults.keys() - began.keys()):
         flag = f"{section}.{name}"
-        if arguments[name] != defaults[name] and fixed_on_resume(flag):
-            log.warning("the run began with %s at %s, so it goes on with that", setting(flag), as_text(defaults[name]))
-            arguments[name] = defaults[name]
+        then = CHANGED_SETTINGS.get(flag, defaults[name])
+        if arguments[name] != then and fixed_on_resume(flag):
+            log.warning("the run began with %s at %s, so it goes on with that", setting(flag), as_text(then))
+            arguments[name] = then
 
 
 def best_so_far(resumed: Checkpoint) -> Checkpoint:

@@ -23,6 +23,7 @@ from fgdg.data.sources import describe_source
 from fgdg.errors import FgdgError, listing, require, setting
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.formats.files import FORMATS, is_plain, plain
+from fgdg.formats.hub_files import is_on_hub
 from fgdg.formats.run_folders import newest, to_resume
 from fgdg.formats.settings import flatten
 from fgdg.methods import Method
@@ -265,6 +266,11 @@ def _find_checkpoint(command: str, given: Mapping[str, Any]) -> Path | None:
     root = Path(str(given.get("trainer.default_root_dir") or "runs")).expanduser()
     if name is None and command in ("validate", "test"):
         raise FgdgError(f"{command} needs a trained model", f"set {setting('ckpt_path')} to the best.ckpt of a run")
+    if command == "fit" and is_on_hub(str(name)):
+        raise FgdgError(
+            "a run goes on in its own folder, and not from the hub",
+            f"start a new run from those weights with {setting('init_from', name)}",
+        )
     if name not in ("last", "best"):
         return None if name is None else Path(str(name)).expanduser()
     if (command, name) == ("fit", "last"):

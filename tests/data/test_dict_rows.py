@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import fgdg
@@ -48,3 +49,11 @@ def test_fit_takes_it(tmp_path):
     source = hub_dataset([0, 1] * 8, domain=["a"] * 12 + ["b"] * 4)
     run = fgdg.fit(source, targets="b", backbone="convnet", data={"image_size": 16}, output=tmp_path, figures=False)
     assert (run.model.task.classes, run.results["targets"]["b"]["n"]) == (["robin", "wren"], 4)
+
+
+def test_no_row_is_lost_to_a_domain_that_is_a_tensor_or_is_named_twice():
+    image = Image.new("RGB", (8, 8))
+    rows = [{"image": image, "label": torch.tensor(0), "domain": torch.tensor(place % 2)} for place in range(6)]
+    assert index_of({"all": rows}).table["domain"].tolist() == list("000111")
+    with pytest.raises(FgdgError, match="have the domain 1"):
+        index_of({"1": [(image, 0)], "all": rows})

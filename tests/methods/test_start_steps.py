@@ -1,5 +1,6 @@
 import pytest
 
+from fgdg.errors import FgdgError
 from fgdg.methods import EQRM, IRM, Fishr, VREx
 from tests.methods.support import batches_for, build, fit
 
@@ -19,3 +20,8 @@ def test_a_run_that_ends_before_the_penalty_says_so(warned):
     fit(model, batches_for(model, 2, ranks=2))
     assert model.current_phase == "mild"
     assert "`full penalty` would start after 500 steps, and the run has only 2" in warned()
+
+
+def test_steps_and_a_share_together_are_refused():
+    with pytest.raises(FgdgError, match="irm_start"):
+        build(IRM, irm_steps=100, irm_start=0.1)

@@ -79,3 +79,10 @@ def test_the_last_blocks_and_what_follows_them_learn(backbone, count, parts):
 def test_what_cannot_be_tuned_is_refused(method, arguments, message):
     with pytest.raises(FgdgError, match=message):
         build(method, **arguments)
+
+
+@pytest.mark.slow
+def test_every_adapter_of_a_vmamba_learns_in_a_batch_that_takes_the_fast_product():
+    model = build(ERM, backbone="vmamba_mini", tune="lora").train()
+    model(torch.rand(32, 3, 64, 64)).sum().backward()
+    assert [name for name, weight in model.named_parameters() if weight.requires_grad and weight.grad is None] == []

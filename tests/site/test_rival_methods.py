@@ -54,7 +54,7 @@ def test_tent_steps_the_norms_down_the_entropy(monkeypatch, backbone):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "part"), [("tent", "backbone"), ("t3a", "head")])
+@pytest.mark.parametrize(("method", "part"), [("tent", {"backbone", "head"}), ("t3a", {"head"})])
 def test_the_command_writes_a_model_that_says_it_is_adapted(trained, moths, tmp_path, refused, method, part):
     words = ["adapt", str(trained.best), str(moths / "woodcut"), "--method", method, "--output", "site.ckpt"]
     main(words)
@@ -62,6 +62,10 @@ def test_the_command_writes_a_model_that_says_it_is_adapted(trained, moths, tmp_
     changed = {
         key.partition(".")[0] for key, old in before.state_dict().items() if not old.equal(after.state_dict()[key])
     }
-    assert (changed, after.task.adapted_to) == ({part}, ["woodcut"])
+    assert (changed, after.task.adapted_to) == (part, ["woodcut"])
     assert ("status" in after.predict(moths / "woodcut")) == (method == "t3a")
     assert "no use for labels" in refused(*words, "--labels", "labels.csv")
+    if method == "tent":
+        fgdg.adapt(fgdg.calibrate("site.ckpt", output="calibrated.ckpt"), moths / "woodcut", output="twice.ckpt")
+        flags = "--model.backbone", "vmamba_mini", "--data.image_size", 32, "--data.targets", "[woodcut]"
+        assert "could take for unseen" in refused("fit", moths, "--init_from", "twice.ckpt", *flags)

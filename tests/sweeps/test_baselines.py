@@ -6,8 +6,7 @@ import fgdg
 from fgdg.cli import main
 from fgdg.data import Needs
 from fgdg.extensions import is_stock
-from fgdg.formats.earlier_runs import CHANGES, needs_then
-from fgdg.formats.results import Results
+from fgdg.formats.earlier_runs import CHANGES, needs_then, spelt_out
 from fgdg.methods import ERM, Method
 from fgdg.training.defaults import defaults
 from fgdg.training.recipes import Config
@@ -38,6 +37,8 @@ def test_erm_is_added_once_for_each_kind_of_batch_that_only_a_method_asks_for(mo
     assert planned(moths, methods, only=["ERM", "IRM"]) == 3
     assert planned(moths, methods, **{"data.batches": "per_domain", "data.images_per_class": 2}) == 5
     assert planned(moths, methods[1:]) == 4
+    overruled = fgdg.sweep(asked(moths, methods[:2]), overrides={"data.batches": "mixed"}, dry_run=True).commands
+    assert ["--data.batches=per_domain" in line for line in overruled] == [False, False, True]
 
 
 @pytest.mark.slow
@@ -73,14 +74,28 @@ def test_the_record_of_earlier_runs_agrees_with_the_methods():
         assert not is_stock(method) or needs_then(name, {}) == method.own_needs.makeup, name
 
 
-def test_runs_from_before_a_default_changed_keep_a_row_of_their_own(trained, tmp_path):
-    for seed, own in enumerate([{}, {"domains_apart": True}]):
-        content = trained.results | {"method": "CORAL", "seed": seed}
-        content["settings"] = content["settings"] | {"model": {"name": "CORAL", "arguments": own}}
-        (tmp_path / str(seed)).mkdir()
-        (tmp_path / str(seed) / "results.json").write_text(json.dumps(content))
-    assert Results.read(tmp_path / "0/results.json").settings["model.domains_apart"] == "false"
-    assert sorted(fgdg.report(tmp_path).frame["settings"]) == ["model.domains_apart=false", "model.domains_apart=true"]
+def report_of(trained, folder, *runs):
+    for place, (method, seed, arguments) in enumerate(runs):
+        content = trained.results | {"method": method, "seed": seed}
+        content["settings"] = content["settings"] | {"model": {"name": method, "arguments": arguments}}
+        (folder / str(place)).mkdir()
+        (folder / str(place) / "results.json").write_text(json.dumps(content))
+    return fgdg.report(folder)
+
+
+@pytest.mark.parametrize("method", ["CORAL", "mine.Subclass"])
+def test_runs_from_before_a_default_changed_keep_a_row_of_their_own(trained, tmp_path, method):
+    report = report_of(trained, tmp_path, (method, 0, {}), (method, 1, {"domains_apart": True}))
+    assert report.frame["Avg n"].tolist() == [1, 1]
+
+
+def test_a_baseline_from_before_tune_existed_is_said_to_differ_in_it(trained, tmp_path):
+    assert "in model.tune." in report_of(trained, tmp_path, ("ERM", 0, {}), ("HSSH", 0, {"tune": "lora"})).text()
+
+
+def test_a_ledger_s_run_that_had_a_share_is_found_by_that_share():
+    now = spelt_out({"model": "IRM", "model.irm_steps": "500", "model.irm_start": "0.0999"}, stored=False)
+    assert now == spelt_out({"model": "IRM", "model.irm_start": "0.0999"}, stored=True)
 
 
 @pytest.mark.parametrize(("version", "apart"), [(1, False), (2, None)])

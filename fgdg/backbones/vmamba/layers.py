@@ -38,9 +38,10 @@ def _project(layer: Any, x: Tensor) -> Tensor:
 
     In float32 on a CPU, a convolution goes to oneDNN and a matrix product to MKL, which is a fifth slower on AMD's
     processors. But a convolution reorders its weights in every call, which pays only for wide layers and many pixels.
+    A layer with an adapter is more than its weight, and must be called.
     """
     plain_training = layer.training and x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if plain_training and 96 <= min(layer.weight.shape) <= x.numel() // x.shape[3]:
+    if plain_training and type(layer) is nn.Linear and 96 <= min(layer.weight.shape) <= x.numel() // x.shape[3]:
         return channels_last(conv2d(channels_first(x), layer.weight[:, :, None, None], layer.bias))
     return layer(x)
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from fgdg.errors import FgdgError, setting
+from fgdg.errors import FgdgError, listing, setting
 from fgdg.formats.adapters import behind_adapters, merged
 from fgdg.formats.checkpoint import Checkpoint
 from fgdg.methods.base.method import Method
@@ -18,6 +18,12 @@ def restore_method(checkpoint: Checkpoint) -> Method:
 
 def start_from(model: Method, checkpoint: Checkpoint) -> int:
     """Give `model` a checkpoint's backbone, and its look and head for the classes of one name. Count those."""
+    if checkpoint.is_by_tent:
+        raise FgdgError(
+            f"Tent has fitted the backbone of {checkpoint.path} to {listing(checkpoint.task['adapted_to'])}, "
+            "which a new run could take for unseen",
+            f"set {setting('init_from')} to the checkpoint that was adapted",
+        )
     weights = checkpoint.weights
     backbone = {key.removeprefix("backbone."): value for key, value in weights.items() if key.startswith("backbone.")}
     try:

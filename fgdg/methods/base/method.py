@@ -247,10 +247,6 @@ class Method(Model, LightningModule):
         require(known, flag, list(stages), f"a list of one or more stages from 1 to {count}")
         return sorted(set(stages))
 
-    def start_of(self, step: int, share: float | None = None) -> float:
-        """Where a phase starts that waits for `step` steps, or else for that `share` of the run."""
-        return step / self.total_steps if share is None else share
-
     def uniform(self, *shape: int) -> Tensor:
         """Draws from [0, 1), a row an image. They are this rank's rows of one draw for the global batch."""
         return ranks.own_rows(uniform_on(self.device, (shape[0] * ranks.world_size(), *shape[1:]), self.generator))

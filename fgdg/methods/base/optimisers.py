@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import torch
 from torch import nn
 from torch.optim.lr_scheduler import LambdaLR
+
+from fgdg.errors import require, setting
 
 Schedule = Literal["constant", "cosine", "step"]
 
@@ -20,6 +22,24 @@ class Phase(NamedTuple):
     """Forget momentum and Adam's moments at its start."""
     lr_scale: float = 1.0
     """Multiplies every rate."""
+
+
+class Wait(NamedTuple):
+    """How long a penalty waits: some steps, or else a share of the run."""
+
+    steps: int
+    share: float | None
+
+    @classmethod
+    def checked(cls, prefix: str, steps: int, share: float | None, usual_steps: int) -> Self:
+        """From a method's arguments `<prefix>_steps` and `<prefix>_start`, of which only one may be given."""
+        beside = f"null if {setting(f'model.{prefix}_steps')} is given"
+        require(share is None or steps == usual_steps, f"model.{prefix}_start", share, beside)
+        return cls(steps, share)
+
+    def share_of(self, total_steps: int) -> float:
+        """Where the phase starts in a run of that length."""
+        return self.steps / total_steps if self.share is None else self.share
 
 
 def build_optimizer(
