@@ -11,5 +11,6 @@ methods:
   ERM: {config: hssh/backbone_only.yaml}
   Hallucination alone: {config: hssh/hallucination_only.yaml}
   HSSH: {config: hssh/full.yaml}
+  HSSH by channels: {config: hssh/full.yaml, model.new_style: channels}
 tasks: [cub]
 seeds: [0, 1, 2]

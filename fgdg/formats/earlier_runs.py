@@ -21,7 +21,7 @@ CHANGES = {
     "EQRM": [_APART, Change("eqrm_start", 0.5, None)],
     "Fishr": [Change("fishr_start", 0.3, None)],
     "GroupDRO": [_APART],
-    "HSSH": [Change("new_style", "rotate", "channels")],
+    "HSSH": [Change("new_style", "rotate", "auto")],
     "IRM": [Change("irm_start", 0.1, None)],
     "Mixup": [_APART],
     "MLDG": [Change("mldg_decays", False, True)],

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from fgdg.backbones.norms import batch_norms
 from fgdg.data import Batch, Needs
-from fgdg.errors import require, setting
+from fgdg.errors import require
 from fgdg.losses.hyperbolic import HyperbolicConsistency
 from fgdg.methods.base import Method, Step
 from fgdg.ops import style
@@ -39,7 +40,8 @@ class HSSH(Method):
         slopes: With `rotate` or `line`, fit a slope to each `image`, or one to the `batch`, as Eq. 2 is printed.
         new_style: `channels` fits a slope to each channel, and turns each of its points to a new one. `rotate` turns
             all of an image's points together, and `line` puts them on the new line. `spread` is not the paper's: it
-            moves them along the directions in which the batch's images differ, by `reach`.
+            moves them along the directions in which the batch's images differ, by `reach`. `auto` is `rotate` on a
+            backbone with BatchNorm, and `channels` on any other, where `rotate` hardly moves a style.
         literal_ball: Take Eq. 6-7 as printed. The distance then saturates on real features.
         restyled_batch_norm: Let the restyled stream move BatchNorm's running statistics.
         reach: With `spread`, how far each stage moves a style, in units of the spread between the batch's images.
@@ -53,7 +55,7 @@ class HSSH(Method):
         curvature: float = 0.1,
         hmc_weight: float = 0.5,
         slopes: Literal["image", "batch"] = "image",
-        new_style: Literal["channels", "rotate", "line", "spread"] = "channels",
+        new_style: Literal["auto", "channels", "rotate", "line", "spread"] = "auto",
         literal_ball: bool = False,
         restyled_batch_norm: bool = False,
         reach: float = 0.25,
@@ -61,10 +63,10 @@ class HSSH(Method):
     ) -> None:
         super().__init__(**kwargs)
         self.check_ranges(curvature="(0, inf)", hmc_weight="[0, inf)", reach="[0, inf)")
-        if new_style == "channels":
-            require(
-                slopes == "image", "model.slopes", slopes, f"left out, or {setting('model.new_style', 'rotate')} given"
-            )
+        if new_style == "auto":
+            new_style = "rotate" if batch_norms(self.backbone) or slopes == "batch" else "channels"
+            self.hparams["new_style"] = new_style
+        require(new_style != "channels" or slopes == "image", "model.slopes", slopes, "left out with `channels`")
         if tuple(stages) == _EVERY_STAGE:
             stages = _EVERY_STAGE[: len(self.backbone.widths) or None]
         self.stages = self.checked_stages(stages, "model.stages")

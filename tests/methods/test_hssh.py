@@ -67,6 +67,14 @@ def test_the_default_moves_a_vmamba_s_styles_many_times_as_far_as_turning_whole_
     assert default > max(0.3, 2 * whole)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "form"), [({}, "channels"), ({"backbone": "test_resnet"}, "rotate"), ({"slopes": "batch"}, "rotate")]
+)
+def test_the_form_suits_the_backbone_and_is_recorded(arguments, form):
+    method = build(**arguments)
+    assert method.new_style == method.description()["arguments"]["new_style"] == form
+
+
 def test_without_coarse_labels_the_fine_ones_form_the_pairs():
     task = Task(list("abcd"), image_size=32)
     assert build(task=task).groups(batch_of(6, task)).tolist() == [0, 1, 2, 3, 0, 1]
