@@ -50,20 +50,21 @@ SECTIONS = [
         "HSSH on the birds",
         "These are the rows of the HSSH paper's Table 4: the backbone alone, with hallucination, and with the "
         "hyperbolic term too. The published gains, on other data, are 1.39 and 2.56. A ResNet-18 trains on NABirds at "
-        "96 pixels, for 8 epochs in float32, and is tested on CUB.",
+        "96 pixels, for 8 epochs in float32, and is tested on CUB. "
+        "The convolutions were computed by Winograd's algorithm, which changes only the rounding.",
         validation=True,
     ),
     Section(
         "digits_vmamba",
         "HSSH on a VMamba",
-        "These are the same three rows, and [other forms of the hallucination](hssh.md#other-forms). A small VMamba "
+        "These are the same three rows, and [other forms](hssh.md#two-readings-of-the-slope). A small VMamba "
         "trains from random weights on MNIST, SVHN and USPS at 48 pixels, for 8 epochs in float32. "
         "It is tested on MNIST-M, whose digits are drawn on colour photographs.",
     ),
     Section(
         "hssh_reach",
         "The reach of HSSH's styles",
-        "This chooses the reach of [HSSH's spread form](hssh.md#other-forms). Each of three sources is "
+        "This chooses the reach of [HSSH's spread form](hssh.md#the-spread-form). Each of three sources is "
         "left out in turn, and MNIST-M is never read. The model is `convnet` from random weights at 32 pixels, trained "
         "for 5 epochs in `bf16-mixed`.",
     ),
@@ -72,7 +73,8 @@ SECTIONS = [
         "PACS's sketches",
         "A ResNet-18 trains on the other three domains with FACT's optimiser and augmentation, at 112 pixels in "
         "float32. A batch has 8 images, a quarter of FACT's. The rate falls tenfold after four fifths of either "
-        "length. The published gains, at 224 pixels and about 21,000 steps, are 9.7 for FACT and 13.7 for FACT-DML.",
+        "length. The published gains, at 224 pixels and about 21,000 steps, are 9.7 for FACT and 13.7 for FACT-DML. "
+        "The convolutions were computed by Winograd's algorithm, which changes only the rounding.",
         averaged=False,
     ),
     Section(
@@ -88,7 +90,7 @@ SECTIONS = [
         "Other methods on the birds",
         "Each model trains on one of CUB and NABirds and is tested on the other. It is a ResNet-18 at 128 pixels, "
         "trained for 8 epochs in `bf16-mixed`. All methods share Adam and its rate, except the row "
-        "that has the SGD of FSDG's authors.",
+        "that has the SGD of FSDG's authors. `rotate` is HSSH's default on this backbone.",
         validation=True,
     ),
     Section(

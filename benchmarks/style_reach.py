@@ -61,10 +61,7 @@ def main() -> None:
     options = parser.parse_args()
     torch.manual_seed(0)
     images = {domain: read(options.root / domain, options.images, options.size) for domain in options.domains}
-    forms = {
-        "none": {"new_style": "spread", "reach": 0},
-    }
-    forms |= {form: {"new_style": form} for form in ("channels", "rotate")}
+    forms = {"none": {"new_style": "spread", "reach": 0}, "rotate": {"new_style": "rotate"}}
     forms |= {f"spread {reach:g}": {"new_style": "spread", "reach": reach} for reach in options.reaches}
     task, rows = Task(["a", "b"], image_size=options.size), []
     for name in [*options.backbones, *options.random]:

@@ -1,5 +1,5 @@
 # The recommended recipe, shortened, on the tasks of birds.yaml: fgdg sweep birds_recipe.yaml --data.manifest FILE
-# docs/results.md describes the images, and docs/recipes.md gives the figures.
+# docs/results.md describes the images.
 format: 1
 flags:
   config: manifest.yaml

@@ -48,7 +48,9 @@ def is_from_hub(dataset: Any) -> bool:
 
 def by_domain(datasets: Mapping[str, Any]) -> dict[str, Any]:
     """Datasets of dicts are cut up by their column `domain`. Their name stands for a split or else for a domain."""
-    found, images, tables = {}, [], []
+    found = {}
+    images: list[tuple[Any, str]] = []
+    tables = []
     for name, dataset in datasets.items():
         columns = _columns(dataset)
         if not columns:

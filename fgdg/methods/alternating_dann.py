@@ -46,7 +46,10 @@ class AlternatingDANN(MultiStepMethod):
         self.dann_weight = dann_weight
         self.critic_steps = critic_steps
         self.critic_penalty = critic_penalty
-        self.critic_settings = {"lr": critic_lr or self.hparams["lr"], "weight_decay": critic_weight_decay}
+        self.critic_settings: dict[str, Any] = {
+            "lr": critic_lr or self.hparams["lr"],
+            "weight_decay": critic_weight_decay,
+        }
         self.discriminator = nn.Sequential()
         for width in [self.backbone.num_features, *[critic_width] * (critic_depth - 2)]:
             self.discriminator.extend([nn.Linear(width, critic_width), nn.Dropout(critic_dropout), nn.ReLU()])
