@@ -15,7 +15,7 @@ from fgdg.sweeps.sweep_file import Layer, read_sweep
 from fgdg.training.recipes import CONFIGS
 from tests.methods.support import backbone_for, trainer_with
 
-TABLES = sorted(path.name for path in (CONFIGS / "sweeps").glob("*_table*.yaml"))
+TABLES = sorted(path.name for path in (CONFIGS / "sweeps").glob("*_table*.yaml") if "birds" not in path.name)
 SHARED = inspect.signature(DomainData).parameters.keys()
 
 

@@ -29,8 +29,8 @@ def test_a_method_gets_a_block_of_each_source(settings, each):
     assert np.array_equal(drawn, np.tile(np.repeat([0, 1, 2], each), (240 // (3 * each), 1)))
 
 
-def test_a_method_that_needs_no_blocks_gets_them_shuffled():
-    drawn = DOMAINS[rows(batch_size_per_domain=True, size=4)]
+def test_a_method_that_pairs_neighbours_gets_them_shuffled():
+    drawn = DOMAINS[rows(Needs(pairs_neighbours=True), batch_size_per_domain=True, size=4)]
     assert (np.sort(drawn) == np.repeat([0, 1, 2], 4)).all()
     assert (drawn[:, ::2] != drawn[:, 1::2]).mean() > 0.5
 

@@ -7,10 +7,9 @@ import fgdg
 from fgdg.data.sources import describe_source
 from fgdg.errors import FgdgError
 
-datasets = pytest.importorskip("datasets")
-
 
 def hub_dataset(labels, names=("wren", "robin"), **columns):
+    datasets = pytest.importorskip("datasets")
     pixels = np.random.default_rng(len(labels)).integers(256, size=(len(labels), 16, 16, 3), dtype=np.uint8)
     found = datasets.Dataset.from_dict({"img": list(map(Image.fromarray, pixels)), "label": labels, **columns})
     return found.cast_column("label", datasets.ClassLabel(names=list(names)))
@@ -31,7 +30,9 @@ def test_a_column_gives_the_domains_and_a_class_label_the_names():
 
 
 def test_the_parts_of_a_dataset_dict_are_splits_and_other_names_are_domains():
-    parts = datasets.DatasetDict(train=hub_dataset([0, 1, 0]), test=hub_dataset([0], names=["robin", "wren"]))
+    parts = pytest.importorskip("datasets").DatasetDict(
+        train=hub_dataset([0, 1, 0]), test=hub_dataset([0], names=["robin", "wren"])
+    )
     table = index_of(parts).table
     assert table["domain"].nunique() == 1
     assert list(table["split"] + " " + table["label"]) == ["train wren", "train robin", "train wren", "test robin"]

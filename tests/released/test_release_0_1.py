@@ -87,6 +87,8 @@ def test_a_checkpoint_exports():
 
 
 def test_a_sweep_is_finished_and_gives_its_table(capsys):
+    methods = "{ERM: {model: ERM}, HSSH: {model: HSSH, model.new_style: rotate}}"  # The changelog's step.
+    Path("sweep.yaml").write_text(Path("sweep.yaml").read_text().replace("[ERM, HSSH]", methods))
     main(["sweep", "sweep.yaml", "--output", "sweep", "--dry_run", "true"])
     assert "4 finished" in capsys.readouterr().out
     main(["report", "sweep", "--format", "csv"])
