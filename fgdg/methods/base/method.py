@@ -304,9 +304,8 @@ class Method(Model, LightningModule):
         check_backbone(type(self).__name__, self.needs, self.backbone, bool(self.pretrained))
 
     def on_fit_start(self) -> None:
-        """Check the needs, and tell the loggers what is trained."""
+        """Check the needs."""
         self.check_needs()
-        log_settings(self.trainer.loggers, self.description(), data_of(self.trainer), self.seed, self.trainer)
         if self.needs.erm_on_one_domain and len(self.task.sources) == 1 and not self.task.adapted_to:
             log.warning("%s compares source domains, so on one source it is the same as ERM", type(self).__name__)
         freezes = self.hparams["freeze_backbone"] or self.hparams["head_first"] or self.hparams["tune"] != "all"
@@ -340,7 +339,8 @@ class Method(Model, LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": LambdaLR(optimizer, curves), "interval": "step"}}
 
     def on_train_start(self) -> None:
-        """A fresh optimiser takes up the schedule where the run stands."""
+        """Tell the loggers what is trained. A fresh optimiser takes up the schedule where the run stands."""
+        log_settings(self.trainer.loggers, self.description(), data_of(self.trainer), self.seed, self.trainer)
         for name, phase in self.phases().items():
             if phase.start >= 1:
                 late = type(self).__name__, name, round(phase.start * self.total_steps), self.total_steps
