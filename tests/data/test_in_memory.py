@@ -60,7 +60,7 @@ def test_listed_labels_spare_the_loading_unless_the_dataset_changes_them(root):
     loads = []
     whole = ImageFolder(root / "a", transform=lambda image: loads.append(1) or image)
     assert Datasets({"a": Subset(whole, [9, 8, 0, 1, 2])}).index.table["label"].tolist() == list("zzxxx")
-    assert len(loads) == 2
+    assert len(loads) == 3  # The first row, for its form, and one of each class.
     merged = ImageFolder(root / "a", target_transform=lambda label: min(label, 1))
     assert Datasets({"a": merged}).index.table["label"].tolist() == ["0"] * 4 + ["1"] * 8
 
