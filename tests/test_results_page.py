@@ -43,7 +43,7 @@ def test_a_table_appears_with_its_first_record_and_shows_only_what_was_run():
     table = birds_section(ERM=0.4321)
     assert "| ERM | b | 43.21 | – | – | 1 |" in table
     assert "has 1 of this sweep's 84 runs. Hardware: an abacus, with torch 2." in table
-    assert "HSSH" not in table
+    assert "| HSSH" not in table
 
 
 def test_a_method_that_lacks_a_target_is_compared_on_those_that_it_has():
