@@ -12,7 +12,7 @@ from fgdg.methods.base.loading import restore_method
 from fgdg.model.model import Model
 from tests.methods.support import METHODS, build
 
-WITH_OWN_LAYERS = {"ARM", "FSDG", "GMoE", "MMDAAE", "PAN"}
+WITH_OWN_LAYERS = {"ARM", "FSDG", "CFSG", "GMoE", "MMDAAE", "PAN"}
 AT_A_SITE = """
 import sys
 import fgdg
