@@ -16,6 +16,7 @@ from fgdg.backbones.vim.loading import VIM_VARIANTS, create_vim
 from fgdg.backbones.vmamba.loading import create_vmamba
 from fgdg.backbones.vmamba.variants import VARIANTS
 from fgdg.errors import FgdgError, listing, setting, typing_flags
+from fgdg.formats.hub_files import is_on_hub
 
 
 def has_released_weights(name: str | nn.Module) -> bool:
@@ -67,7 +68,7 @@ def _named(name: str, pretrained: bool | str, image_size: int, blueprint: dict[s
         return create_vim(name, pretrained, image_size)
     if name in DINOV2_VARIANTS:
         return create_dinov2(name, pretrained, image_size)
-    if name.startswith(("hf-hub:", "hf_hub:")):
+    if is_on_hub(name):
         return create_from_hub(f"hf-hub:{name.partition(':')[2]}", pretrained, image_size, blueprint)
     if blueprint and blueprint.get("timm") and name.startswith("timm."):
         return own.from_timm_blueprint(name, image_size, blueprint)

@@ -73,7 +73,7 @@ def by_domain(datasets: Mapping[str, Any]) -> dict[str, Any]:
         if twice:
             raise FgdgError(f"two Datasets of different kinds have the domain {listing(twice)}", "rename one")
         whole["split"] = whole["split"].fillna("").map(_split)
-        found |= {str(domain): DictRows(images, rows) for domain, rows in whole.groupby("domain", sort=False)}
+        found |= {domain: DictRows(images, rows) for domain, rows in whole.groupby("domain", sort=False)}
     return found
 
 
@@ -105,7 +105,7 @@ def _table(dataset: Any, columns: list[str]) -> pd.DataFrame:
     """Those columns, with names for a `ClassLabel`'s numbers. No image of a Hugging Face Dataset is decoded."""
     if not is_from_hub(dataset):
         rows = (dataset[place] for place in range(len(dataset)))
-        cells = [[_plain(row.get(column)) for column in columns] for row in rows]
+        cells = [[as_scalar(row.get(column)) for column in columns] for row in rows]
         return pd.DataFrame(cells, columns=columns, dtype=object)
     values = dataset.with_format(None).select_columns(columns)[:]
     for column in columns:
@@ -115,7 +115,7 @@ def _table(dataset: Any, columns: list[str]) -> pd.DataFrame:
     return pd.DataFrame(values, dtype=object)
 
 
-def _plain(value: Any) -> Any:
+def as_scalar(value: Any) -> Any:
     """A tensor of one number as that number."""
     return value.item() if math.prod(getattr(value, "shape", [0])) == 1 else value
 

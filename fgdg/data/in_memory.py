@@ -1,6 +1,5 @@
 """Data that a Python program holds already: a DataFrame, or torch Datasets."""
 
-import math
 import numbers
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +14,7 @@ from torch import Tensor
 from torch.utils.data import IterableDataset, Subset
 
 from fgdg.data.base import DomainData
-from fgdg.data.dict_rows import DictRows, by_domain
+from fgdg.data.dict_rows import DictRows, as_scalar, by_domain
 from fgdg.data.index import Index, Locator
 from fgdg.data.manifest import index_table
 from fgdg.errors import FgdgError, setting
@@ -194,7 +193,7 @@ def _classes(dataset: Any) -> list[str]:
 
 
 def _plain_label(label: Any, domain: str) -> int | str:
-    value = label.item() if math.prod(getattr(label, "shape", [0])) == 1 else label
+    value = as_scalar(label)
     if value is None or value != value:
         return ""
     if isinstance(value, str):

@@ -117,7 +117,7 @@ class Results:
 
     @property
     def needs(self) -> Makeup | None:
-        """What the method asked of its batches. Up to release 0.2 that is known only of fgdg's own methods."""
+        """What the method asked of its batches. None for a user's method whose file does not record it."""
         if "needs" in self.content:
             return Makeup(**self["needs"])
         name = self._model.get("name", self["method"])
